@@ -1,0 +1,3 @@
+_target_: dgbench.adaptation.online.BatchStatistics
+setting: test-time
+batch_size: 64

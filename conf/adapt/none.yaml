@@ -1,0 +1,2 @@
+_target_: dgbench.adaptation.base.Adaptation
+setting: none

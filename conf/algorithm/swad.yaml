@@ -1,0 +1,5 @@
+# ERM with SWAD.
+defaults:
+  - erm
+  - _self_
+  - override /averaging@_global_.averaging: swad

@@ -1,0 +1,5 @@
+defaults:
+  - bim
+  - _self_
+
+random_start: true

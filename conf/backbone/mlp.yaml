@@ -1,0 +1,2 @@
+_target_: dgbench.backbones.small.mlp
+hidden: [64, 64]

@@ -1,0 +1,8 @@
+# The cleaned version, as DomainBed's download script prepares it.
+_target_: dgbench.data.folder.list_folder
+name: domainnet
+
+benchmark:
+  folders: [domain_net, domainnet]
+  domains: {clipart: 48129, infograph: 51605, painting: 72266, quickdraw: 172500, real: 172947, sketch: 69128}
+  classes: 345

@@ -1,0 +1,8 @@
+# As DomainBed's download script prepares it.
+_target_: dgbench.data.folder.list_folder
+name: terraincognita
+
+benchmark:
+  folders: [terra_incognita]
+  domains: {location_100: 4741, location_38: 9736, location_43: 3970, location_46: 5883}
+  classes: [bird, bobcat, cat, coyote, dog, empty, opossum, rabbit, raccoon, squirrel]

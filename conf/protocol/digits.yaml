@@ -1,0 +1,18 @@
+# @package _global_
+# DomainBed's splits and rules, for small networks trained from scratch.
+defaults:
+  - domainbed
+  - _self_
+
+protocol:
+  steps: 300
+
+eval_every: 30
+lr: 3.0e-3
+freeze_bn: false
+
+search:
+  lr: {uniform: [-3.5, -2]}
+
+when:
+  algorithm=mixstyle: {algorithm.stages: 1}

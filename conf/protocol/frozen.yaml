@@ -1,0 +1,15 @@
+# @package _global_
+# DomainBed's splits and rules, on the cached features of a frozen backbone.
+defaults:
+  - domainbed
+  - _self_
+
+protocol:
+  steps: 1000
+
+frozen: true
+eval_every: 50
+lr: 1.0e-3
+
+search:
+  lr: {uniform: [-4.5, -2.5]}

@@ -1,0 +1,1 @@
+"""What can be done with a trained model on the target domain."""

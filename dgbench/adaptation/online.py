@@ -1,0 +1,46 @@
+"""Test-time adaptation: each batch is predicted as it arrives, before anything is learned from it."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dgbench.adaptation.base import Target, WithOCR
+from dgbench.algorithms.base import Algorithm
+from dgbench.backbones.wrapper import batch_norms
+from dgbench.data.sampler import Sampler
+from dgbench.errors import require
+from dgbench.progress import bar
+
+
+class Online(WithOCR):
+    """Batch norm uses each batch's own statistics."""
+
+    live_batch_norm = True  # the model is built without folding
+
+    def __init__(self, model: Algorithm, batch_size: int, ocr: float = 0.0, lambda_0: float = 0.0) -> None:
+        super().__init__(model, ocr, lambda_0)
+        require(batch_size >= 2, "adapt.batch_size must be 2 or more")
+        self.batch_size = batch_size
+        model.eval()
+        for norm in batch_norms(model):
+            norm.running_mean = norm.running_var = None
+
+    def predict(self, target: Target, images: np.ndarray, progress: float) -> Tensor:
+        raise NotImplementedError
+
+    def logits(self, target: Target, sources: Sampler) -> Tensor:
+        batches = list(target.stream(self.batch_size))
+        steps = bar(enumerate(batches), "adapting", total=len(batches))
+        return torch.cat([self.predict(target, images, step / len(batches)).detach() for step, images in steps])
+
+
+class BatchStatistics(Online):
+    """Nothing else changes (Schneider et al., NeurIPS 2020)."""
+
+    def __init__(self, model: Algorithm, batch_size: int) -> None:
+        super().__init__(model, batch_size)
+        require(batch_norms(model), "adapt=bn needs a backbone with batch norm")
+
+    @torch.no_grad()
+    def predict(self, target: Target, images: np.ndarray, progress: float) -> Tensor:
+        return self.model(target.plain(images))

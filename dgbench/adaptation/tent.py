@@ -1,0 +1,28 @@
+"""Tent (Wang et al., ICLR 2021): lower the predictions' entropy through the normalisation layers' scale and shift."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dgbench.adaptation.base import Target, descend
+from dgbench.adaptation.online import Online
+from dgbench.algorithms.base import Algorithm, entropy
+from dgbench.errors import require
+
+NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.LayerNorm, nn.GroupNorm)
+
+
+class Tent(Online):
+    def __init__(self, model: Algorithm, batch_size: int, lr: float, ocr: float, lambda_0: float) -> None:
+        super().__init__(model, batch_size, ocr, lambda_0)
+        model.requires_grad_(False)
+        norms = [module for module in model.backbone.modules() if isinstance(module, NORMS)]
+        affine = [weight.requires_grad_() for norm in norms for weight in norm.parameters(recurse=False)]
+        require(affine, "adapt=tent needs a backbone with normalisation layers")
+        self.optimizer = torch.optim.Adam(affine, lr)
+
+    def predict(self, target: Target, images: np.ndarray, progress: float) -> Tensor:
+        z = self.model.features(target.plain(images))
+        logits = self.model.head(z)
+        descend(self.optimizer, entropy(logits).mean() + self.ocr_term(z, target, images, progress))
+        return logits

@@ -1,0 +1,25 @@
+"""Mixup between domains (Zhang et al., ICLR 2018; Yan et al., 2020): blend two domains' images, and their labels alike."""
+
+import torch
+from torch.distributions import Beta
+
+from dgbench.algorithms.base import Algorithm, Batch, Task, Terms, random_cycle, risks
+from dgbench.errors import require
+
+
+class Mixup(Algorithm):
+    def __init__(self, task: Task, alpha: float) -> None:
+        super().__init__(task)
+        require(task.num_domains >= 2, "mixup needs two source domains or more")
+        require(alpha > 0, "algorithm.alpha must be above 0")
+        self.share = Beta(float(alpha), float(alpha))
+
+    def loss(self, batch: Batch) -> Terms:
+        pairs = random_cycle(len(batch.x))
+        mixes = list(zip(pairs, self.share.sample((len(pairs),)).tolist(), strict=True))
+        logits = self(torch.stack([batch.x[j].lerp(batch.x[i], share) for (i, j), share in mixes]))
+        losses = [
+            share * risks(out, batch.y[i]) + (1 - share) * risks(out, batch.y[j])
+            for out, ((i, j), share) in zip(logits, mixes, strict=True)
+        ]
+        return {"loss": torch.stack(losses).mean()}

@@ -1,0 +1,216 @@
+"""The command line. Each command imports what it needs, so that the light ones start quickly."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from dgbench.errors import UserError
+from dgbench.files import write_bytes
+from dgbench.progress import say
+from dgbench.selection import RULES
+from dgbench.store import RESULTS_DIR
+
+FORMATS = {".txt": "text", ".md": "markdown", ".csv": "csv", ".tex": "latex", ".html": "html"}
+EXAMPLES = """\
+examples:
+  dgbench algorithm=irm dataset=pacs             hold out each domain in turn
+  dgbench -m algorithm=erm,vrex seed=0,1,2       a sweep, with one table at the end
+  dgbench dataset=folder dataset.path=DIR        your own DIR/<domain>/<class>/<image>
+  dgbench -cn domainbed hydra/launcher=slurm     a study, on a cluster
+  dgbench dataset=pacs --cfg job                 show every key and its value
+
+commands (each has its own --help):
+  plan      count a study's runs, and estimate its time and disk
+  status    what is done, running and failed
+  report    tables and figures from stored runs
+  export    write a trained model to one file
+  predict   label images with an exported model
+  download  fetch or import a benchmark
+  audit     look a dataset over
+  check     test a method on built-in data
+"""
+
+
+def _parser(command: str, description: str, overrides: bool = False, folder: bool = False) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        f"dgbench {command}".strip(), description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    if folder:
+        parser.add_argument(
+            "folder", nargs="?", type=Path, default=RESULTS_DIR, metavar="DIR", help="default: %(default)s"
+        )
+    if overrides:
+        parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+        parser.add_argument("-cn", "--config-name", dest="study", metavar="STUDY", help="a study in sweeps/")
+        parser.add_argument(
+            "-m", "--multirun", action="store_true", help="Hydra's flag for a sweep; it may be left out"
+        )
+    return parser
+
+
+def _emit(text: str, output: Path | None = None) -> None:
+    if output:
+        write_bytes(output, text.encode())
+        say(f"Wrote {output}")
+    else:
+        sys.stdout.write(text)
+
+
+def _choices() -> str:
+    from dgbench.places import builtin, config_dirs
+
+    groups = {name: [place / name for place in config_dirs()] for name in sorted(os.listdir(builtin("conf")))}
+    groups["-cn"] = [place for place in config_dirs() if place.name == "sweeps"]
+    options = {
+        name: sorted({file.stem for place in places for file in place.glob("*.yaml")})
+        for name, places in groups.items()
+    }
+    return "".join(f"\n  {name:10}{' '.join(names)}" for name, names in options.items() if names)
+
+
+def train(words: list[str]) -> None:
+    parser = _parser("", "Train and compare domain-generalization methods.", overrides=True)
+    parser.epilog = f"{EXAMPLES}\nchoices:{_choices()}"
+    parser.add_argument("-c", "--cfg", choices=["job", "hydra"], help="print the config instead of running")
+    arguments = parser.parse_intermixed_args(words)
+    if arguments.cfg:
+        from omegaconf import OmegaConf
+
+        from dgbench.config.compose import Composer
+
+        composer = Composer(arguments.overrides, arguments.study)
+        return _emit(OmegaConf.to_yaml(composer.hydra if arguments.cfg == "hydra" else composer.configs()[0].config))
+    from dgbench.reporting.api import closing_tables
+    from dgbench.study.expand import expand
+
+    study = expand(arguments.overrides, arguments.study)
+    from dgbench.study.launch import carry_out, check_finished
+
+    records = carry_out(study)
+    _emit(closing_tables(records, study.runs[0].request["selection"]))
+    check_finished(study, records)
+
+
+def plan(words: list[str]) -> None:
+    parser = _parser("plan", "Count a study's runs, and estimate time and disk from a short probe.", overrides=True)
+    arguments = parser.parse_intermixed_args(words)
+    from dgbench.study.plan import plan_study
+
+    print(plan_study(*arguments.overrides, study=arguments.study))
+
+
+def status(words: list[str]) -> None:
+    arguments = _parser("status", "What is done, running and failed.", folder=True).parse_args(words)
+    from dgbench.study.status import status
+
+    print(status(arguments.folder))
+
+
+def report(words: list[str]) -> None:
+    parser = _parser("report", "Tables and figures from dgbench's or DomainBed's runs.", folder=True)
+    parser.add_argument("--selection", choices=RULES, help="default: the protocol's rule")
+    parser.add_argument("--format", choices=FORMATS.values(), help="default: by the output's suffix, else text")
+    parser.add_argument(
+        "--table",
+        action="append",
+        metavar="NAME",
+        help="generalization, summary, comparison, metrics, hyperparameters, time, adaptation or robustness",
+    )
+    parser.add_argument("--ddof", type=int, choices=[0, 1], default=1, help="0 gives DomainBed's standard errors")
+    parser.add_argument("--tune", action="append", default=[], metavar="KEY", help="choose this setting by the rule")
+    parser.add_argument("--published", action="store_true", help="add the published rows")
+    parser.add_argument("--figures", type=Path, metavar="DIR", help="also write the figures there, as PDF")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE")
+    arguments = parser.parse_args(words)
+    from dgbench.reporting.api import report
+
+    form = arguments.format or FORMATS.get(arguments.output and arguments.output.suffix, "text")
+    options = {name: getattr(arguments, name) for name in ("selection", "ddof", "tune", "published", "figures")}
+    _emit(report(arguments.folder, format=form, tables=arguments.table, **options), arguments.output)
+
+
+def export(words: list[str]) -> None:
+    parser = _parser("export", "Write a trained model, with its classes and preprocessing, to one file.")
+    parser.add_argument("words", nargs="*", metavar="[DIR] KEY=VALUE", help="a results folder, and which run of it")
+    parser.add_argument("--selection", choices=RULES, help="default: the protocol's rule")
+    parser.add_argument("-o", "--output", type=Path, default="model.safetensors", metavar="FILE")
+    parser.add_argument("--force", action="store_true", help="replace the output if it exists")
+    arguments = parser.parse_intermixed_args(words)
+    from dgbench.export import export_model
+
+    folders = [word for word in arguments.words if "=" not in word or os.path.isdir(word)]
+    if len(folders) > 1:
+        parser.error("give one results folder, then KEY=VALUE")
+    where = dict(word.split("=", 1) for word in arguments.words if word not in folders)
+    folder = folders[0] if folders else where.pop("results_dir", RESULTS_DIR)
+    export_model(folder, arguments.output, where, arguments.selection, arguments.force)
+
+
+def predict(words: list[str]) -> None:
+    parser = _parser("predict", "Label images with an exported model, as CSV.")
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    parser.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help="files, or folders to search")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--skip-damaged", action="store_true", help="leave out files that cannot be read")
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE")
+    arguments = parser.parse_args(words)
+    from dgbench.export import load_model
+    from dgbench.reporting.render import to_csv
+
+    model = load_model(arguments.model, arguments.device)
+    _emit(to_csv(model.predict(arguments.images, arguments.skip_damaged)), arguments.output)
+
+
+def download(words: list[str]) -> None:
+    parser = _parser("download", "Fetch a benchmark, or import a copy, and verify it.")
+    parser.add_argument("name", metavar="NAME", help="pacs, officehome or vlcs")
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as data_dir=DIR")
+    parser.add_argument("--from", dest="origin", metavar="PLACE", help="an archive, folder or URL to use instead")
+    arguments = parser.parse_intermixed_args(words)
+    from dgbench.config.settings import single_request
+    from dgbench.data.download import download
+    from dgbench.places import data_dir
+
+    request = single_request([f"dataset={arguments.name}", *arguments.overrides])[1]
+    print(download(request["dataset"], data_dir(request), arguments.origin))
+
+
+def audit(words: list[str]) -> None:
+    parser = _parser("audit", "Counts, damaged files, duplicates and contact sheets of a dataset.", overrides=True)
+    parser.add_argument(
+        "-o", "--output", type=Path, default="results/audit", metavar="DIR", help="default: %(default)s"
+    )
+    arguments = parser.parse_intermixed_args(words)
+    from dgbench.audit import audit
+
+    audit(arguments.overrides, arguments.study, arguments.output)
+
+
+def check(words: list[str]) -> None:
+    arguments = _parser("check", "Test a method on built-in data.", overrides=True).parse_intermixed_args(words)
+    from dgbench.check import check
+
+    check(arguments.overrides, arguments.study)
+
+
+COMMANDS = {command.__name__: command for command in (plan, status, report, export, predict, download, audit, check)}
+
+
+def main(words: list[str] | None = None) -> None:
+    words = sys.argv[1:] if words is None else words
+    try:
+        if words and words[0] in COMMANDS:
+            COMMANDS[words[0]](words[1:])
+        else:
+            train(words)
+    except BrokenPipeError:  # the reader has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (UserError, OSError) as error:
+        if os.getenv("HYDRA_FULL_ERROR"):
+            raise
+        say(f"error: {error}")
+        sys.exit(1)
+    except KeyboardInterrupt:
+        say("Interrupted. The same command goes on from here.")
+        sys.exit(130)

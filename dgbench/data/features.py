@@ -1,0 +1,79 @@
+"""A frozen backbone's features, computed once per domain and view and shared by all runs."""
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dgbench.backbones.wrapper import Backbone
+from dgbench.data.dataset import Dataset
+from dgbench.data.views import PixelViews, at_fixed_size, chunks
+from dgbench.files import build_once
+from dgbench.hashing import digest, seed_hash
+from dgbench.progress import bar
+
+VERSION = 1
+CHUNK = 32  # images through the backbone at once
+
+
+class FeatureViews:
+    """Stands in for the images. Each has one fixed ordinary view and one fixed strong view."""
+
+    chunk = 512
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        source: Callable[[], tuple[PixelViews, Backbone]],
+        identity: dict[str, list],
+        device: torch.device,
+    ) -> None:
+        """`source` gives the images and the backbone, which a warm cache never needs; `identity` is per view."""
+        self.dataset, self.source, self.identity, self.device = dataset, lru_cache(source), identity, device
+        self.tables: dict[str, Tensor] = {}
+        self.bf16 = False  # as the features were computed
+
+    def plain(self, rows: np.ndarray) -> Tensor:
+        return self.augmented("plain", rows)
+
+    def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator | None = None) -> Tensor:
+        return self._table(view).index_select(0, torch.from_numpy(rows).to(self.device, non_blocking=True))
+
+    def prepare(self, views: Iterable[str]) -> None:
+        """Compute now what training will ask for, so that the run's time and random draws do not include it."""
+        for view in views:
+            self._table(view)
+
+    def path(self, view: str) -> Path:
+        table = self.dataset.catalog.table
+        key = digest([VERSION, view, self.identity[view], table.domain.tolist(), table.content.tolist()])
+        return self.dataset.cache_dir / "features" / f"{key}.npz"
+
+    def _table(self, view: str) -> Tensor:
+        if view not in self.tables:
+            path, size = self.path(view), len(self.dataset.catalog.table) * 2048 * 4
+            build_once(path, size, lambda file: self._write(view, file))
+            with np.load(path) as stored:
+                self.tables[view], self.bf16 = (
+                    torch.from_numpy(stored["features"]).to(self.device),
+                    bool(stored["bf16"]),
+                )
+        return self.tables[view]
+
+    @torch.no_grad()
+    def _write(self, view: str, file: BinaryIO) -> None:
+        pixels, backbone = self.source()
+        features = []
+        with bar(None, f"features of the {view} view", total=len(self.dataset.catalog.table)) as progress:
+            for domain, rows in self.dataset.catalog.rows.items():
+                # Seeded by domain and in fixed chunks, so a view depends on no other domain and on no device.
+                random = np.random.default_rng(seed_hash(domain, view))
+                for part in chunks(rows, CHUNK):
+                    x = pixels.plain(part) if view == "plain" else pixels.augmented(view, part, random)
+                    features.append(at_fixed_size(backbone, x, CHUNK).cpu())
+                    progress.update(len(part))
+        np.savez(file, features=torch.cat(features).numpy(), bf16=backbone.bf16)

@@ -1,0 +1,55 @@
+"""Which examples a step trains on, and how they are augmented: a pure function of seed and step."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dgbench.data.views import Views, to_device
+
+VIEWS = ("ordinary", "strong")
+
+
+class Batch(NamedTuple):
+    x: Tensor  # [domain, image, ...], pixels in 0 to 1
+    y: Tensor  # [domain, image]
+    step: int = 0
+    x_strong: Tensor | None = None  # the same images, for methods that ask for the strong view
+
+
+class Sampler:
+    """Equal batches from each domain, with replacement."""
+
+    def __init__(
+        self,
+        views: Views,
+        labels: np.ndarray,
+        domains: list[np.ndarray],
+        batch_size: int,
+        seed: int,
+        class_balanced: bool,
+        device: torch.device,
+    ) -> None:
+        self.views, self.labels, self.domains, self.device = views, labels, domains, device
+        self.batch_size, self.seed = batch_size, seed
+        rarity = [1 / np.bincount(labels[rows])[labels[rows]] for rows in domains] if class_balanced else []
+        self.cumulative = [weights.cumsum() / weights.sum() for weights in rarity]
+
+    def rows(self, step: int) -> np.ndarray:
+        draws = np.random.default_rng([self.seed, step]).random((len(self.domains), self.batch_size))
+        if self.cumulative:
+            picks = [shares[:-1].searchsorted(draw) for shares, draw in zip(self.cumulative, draws, strict=True)]
+        else:
+            picks = [(draw * len(rows)).astype(int) for rows, draw in zip(self.domains, draws, strict=True)]
+        return np.stack([rows[pick] for rows, pick in zip(self.domains, picks, strict=True)])
+
+    def batch(self, step: int, strong: bool = False) -> Batch:
+        rows = self.rows(step)
+
+        def view(number: int) -> Tensor:
+            # A stream per view, so that a method with a second view gets the same first one as the others.
+            random = np.random.default_rng([self.seed, step, 1 + number])
+            return self.views.augmented(VIEWS[number], rows.ravel(), random).unflatten(0, rows.shape)
+
+        return Batch(view(0), to_device(self.labels[rows], self.device), step, view(1) if strong else None)

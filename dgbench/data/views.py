@@ -1,0 +1,73 @@
+"""Views of a dataset's examples, as tensors on the training device."""
+
+from collections.abc import Callable, Iterator
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dgbench.data.augment import augment
+from dgbench.data.cache import ImageArray, ImageFile
+from dgbench.data.recipe import Parameters, Recipe
+
+
+class Views(Protocol):
+    chunk: int  # how many examples to score at once
+
+    def plain(self, rows: np.ndarray) -> Tensor: ...
+
+    def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator) -> Tensor: ...
+
+
+def to_device(array: np.ndarray, device: torch.device) -> Tensor:
+    tensor = torch.from_numpy(array)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+
+def as_input(pixels: Tensor) -> Tensor:
+    """From uint8 [image, height, width, 3] to float [image, 3, height, width] in 0 to 1."""
+    return pixels.permute(0, 3, 1, 2).float().div_(255)
+
+
+def chunk_size(image_size: int, device: torch.device) -> int:
+    return min(512, max(1, (32 if device.type == "cpu" else 256) * 224**2 // image_size**2))
+
+
+def chunks(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+@torch.no_grad()
+def at_fixed_size(function: Callable[[Tensor], Tensor], x: Tensor, size: int) -> Tensor:
+    """Kernels round differently for different batch sizes. Padded, an image gets the same logits in any company."""
+    padded = x if len(x) == size else torch.cat([x, x[:1].expand(size - len(x), *x.shape[1:])])
+    return function(padded)[: len(x)]
+
+
+class PixelViews:
+    def __init__(self, images: ImageFile | ImageArray, size: int, recipes: dict[str, Recipe], device: torch.device):
+        self.images, self.size, self.recipes, self.device = images, size, recipes, device
+        self.chunk = chunk_size(size, device)
+
+    def _pixels(self, field: str, rows: np.ndarray) -> Tensor:
+        return to_device(self.images.read(field, rows), self.device)
+
+    def plain(self, rows: np.ndarray) -> Tensor:
+        return as_input(self._pixels("plain", rows))
+
+    def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator) -> Tensor:
+        recipe = self.recipes[view]
+        if recipe == Recipe():
+            return self.plain(rows)
+        shapes = self.images.read("shape", rows).astype(np.int64)
+        drawn = recipe.draw(shapes, self.size, random)
+        # A CPU is fastest on as many images as stay in its cache.
+        at_once = max(1, 16 * 224**2 // self.size**2) if self.device.type == "cpu" else len(rows)
+        result = torch.empty(len(rows), self.size, self.size, 3, device=self.device).permute(0, 3, 1, 2)
+        for start in range(0, len(rows), at_once):
+            part = slice(start, start + at_once)
+            parameters = Parameters(*(values[part] for values in drawn))
+            canvas = self._pixels("canvas", rows[part])
+            result[part] = augment(canvas, shapes[part], parameters, self.size, recipe.blur_kernel)
+        return result

@@ -1,0 +1,1 @@
+"""From stored runs to tables and figures. Nothing here imports torch."""

@@ -1,0 +1,158 @@
+"""The tables of accuracy on held-out domains: per dataset, and across datasets."""
+
+import json
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from dgbench.reporting import published
+from dgbench.reporting.cells import Cell, Sheet
+from dgbench.reporting.compare import comparisons
+from dgbench.reporting.layout import EMPTY, Table, identity, shown, summarise
+from dgbench.reporting.notes import budget, notes
+from dgbench.reporting.rows import Row, text
+from dgbench.reporting.verdicts import SCOPE, interval, verdict
+
+STAGES = {
+    "adapt": (
+        "Adaptation (uses the target's unlabelled images)",
+        ["Setting", "Method", "OCR"],
+        "The last column is the paired difference that the OCR term makes.",
+    ),
+    "attack": (
+        "Robustness",
+        ["Attack", "Strength"],
+        "Strength is in pixel levels of 255. The last column is the paired difference from ERM.",
+    ),
+}
+
+
+def marks(cells: list[Cell]) -> str:
+    kinds = {"†": lambda cell: cell.lost, "‡": lambda cell: cell.near_chance, "*": lambda cell: cell.unfinished}
+    return "".join(mark for mark, applies in kinds.items() if any(map(applies, cells)))
+
+
+def _labels(row: Row) -> list[str]:
+    settings = row.settings
+    if row.stage == "adapt":
+        return [
+            row.label,
+            settings.get("adapt.setting", ""),
+            settings["adapt"],
+            text(settings.get("adapt.ocr") or EMPTY),
+        ]
+    return [row.label, settings["attack"], text(settings.get("attack.epsilon"))] if row.stage else [row.label]
+
+
+def per_dataset(sheet: Sheet, ddof: int, with_published: bool = False) -> Table:
+    heading, labels, remark = STAGES.get(sheet.stage or "", ("", [], ""))
+    header = ["Algorithm", *labels, *map(str, sheet.columns), "Average"] + ["Difference (95% interval)"] * bool(
+        sheet.stage
+    )
+    caption = f"Accuracy (%) on the held-out domain, mean ± standard error over seeds; {budget(sheet)}. {remark}"
+    table = Table(f"{heading}: {sheet.title}" if heading else sheet.title, caption.strip(), header, 1 + len(labels))
+    table.notes = notes(sheet) + [SCOPE] * bool(sheet.stage)
+    ranked = defaultdict(list)
+    for number, (row, cells) in enumerate(sheet.cells.items()):
+        line = _labels(row)
+        entries = [
+            (column.sources, column.target, cell.accuracy, [cell])
+            for column, cell in zip(sheet.columns, cells, strict=True)
+        ]
+        for sources, target, values, behind in [*entries, ("", "average", sheet.averages[row], cells)]:
+            summary, mark = summarise(values.values(), ddof), marks(behind)
+            if values and "†" not in mark and not sheet.stage:
+                ranked[len(line)].append((summary["mean"], number))
+            line.append(f"{shown(summary)} {mark}".strip())
+            lost = len(set().union(*(cell.lost for cell in behind)))
+            flags = {
+                "lost_seeds": lost,
+                "near_chance": "‡" in mark,
+                "unfinished": sum(cell.unfinished for cell in behind),
+            }
+            draws = min((count for cell in behind for count in cell.draws.values()), default=0)
+            table.data.append(
+                identity(sheet, row) | {"sources": sources, "target": target} | summary | {"draws": draws} | flags
+            )
+        if sheet.stage:
+            result = comparisons(sheet).get(row)
+            line.append(f"{interval(result)} {verdict(result, brief=True)}" if result else "")
+            table.data[-1] |= {
+                name: getattr(result, name, None) for name in ("difference", "low", "high", "p_holm", "verdict")
+            }
+        table.body.append(line)
+    table.bold = {
+        (row, column)
+        for column, means in ranked.items()
+        for mean, row in means
+        if mean == max(means)[0] and len(means) > 1
+    }
+    if with_published and not sheet.stage and not sheet.columns[0].sources:
+        _add_published(table, sheet)
+    return table
+
+
+def _add_published(table: Table, sheet: Sheet) -> None:
+    rows = published.published_rows(sheet.names["dataset"])
+    targets = [column.target for column in sheet.columns] + ["average" if sheet.complete else ""]
+    names = sheet.names | {
+        "backbone": "resnet50",
+        "protocol": "domainbed",
+        "origin": "published",
+        "selection": "source",
+    }
+    for algorithm, values in rows.items():
+        table.body.append([f"{algorithm} (published)", *(str(values.get(target, EMPTY)) for target in targets)])
+        table.data += [
+            names | {"algorithm": algorithm, "variant": "published", "target": target, "mean": values[target]}
+            for target in targets
+            if target in values
+        ]
+    table.notes += [published.NOTE] * bool(rows)
+
+
+def across_datasets(sheets: list[Sheet], ddof: int) -> list[Table]:
+    """A table for each backbone, protocol and rule that has several datasets, of rows with equal settings."""
+    groups = defaultdict(list)
+    for sheet in (sheet for sheet in sheets if sheet.complete):
+        groups[sheet.title.removeprefix(f"{sheet.names['dataset']}, ")].append(sheet)
+    return [_across(title, group, ddof) for title, group in groups.items() if len(group) > 1]
+
+
+def _across(title: str, sheets: list[Sheet], ddof: int) -> Table:
+    datasets = [sheet.names["dataset"] for sheet in sheets]
+    budgets = "; ".join(dict.fromkeys(budget(sheet) for sheet in sheets))
+    caption = f"Accuracy (%) averaged over held-out domains, mean ± standard error over seeds; {budgets}."
+    table = Table(f"Across datasets: {title}", caption, ["Algorithm", *datasets, "Average"])
+    lines: dict[tuple, dict[Sheet, Row]] = defaultdict(dict)
+    for sheet in sheets:
+        for row in sheet.rows:
+            # A protocol may set these by dataset; all else must agree.
+            settings = row.without(
+                ["dataset"]
+                + [key for key in ("freeze_bn", "dropout") if key not in row.records[0].run.request["given"]]
+            )
+            key = (json.dumps(settings, sort_keys=True),)
+            lines[key if sheet not in lines[key] else (*key, row.variant)][sheet] = row
+    for rows in lines.values():
+        first_sheet, first = max(rows.items(), key=lambda item: len(item[1].variant))
+        averages = [sheet.averages[rows[sheet]] if sheet in rows else {} for sheet in sheets]
+        overall = {
+            seed: np.mean([values[seed] for values in averages])
+            for seed in averages[0]
+            if all(seed in values for values in averages)
+        }
+        behind = [sheet.cells[rows[sheet]] if sheet in rows else [] for sheet in sheets]
+        table.body.append([first.label])
+        for name, values, cells in zip(
+            [*datasets, "average"], [*averages, overall], [*behind, sum(behind, [])], strict=True
+        ):
+            summary = summarise(values.values(), ddof)
+            table.body[-1].append(f"{shown(summary)} {marks(cells)}".strip())
+            table.data.append(identity(first_sheet, first) | {"dataset": name, "target": "average"} | summary)
+    if any(math.isnan(entry["mean"]) for entry in table.data) or any(
+        marks(cells) for sheet in sheets for cells in sheet.cells.values()
+    ):
+        table.notes.append("Each dataset's own table explains its marks and empty cells.")
+    return table

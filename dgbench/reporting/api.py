@@ -1,0 +1,131 @@
+"""Reports as plain calls."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from dgbench.errors import require, unknown
+from dgbench.reporting import accuracy, details, render
+from dgbench.reporting.cells import Sheet
+from dgbench.reporting.layout import Table
+from dgbench.reporting.load import Results, load_records
+from dgbench.reporting.rows import by_table, group_rows
+from dgbench.reporting.verdicts import against_erm
+from dgbench.selection import RULES, kept
+from dgbench.store import RESULTS_DIR, Record
+
+# For each table of one sheet: the stage whose runs it shows, and its maker, given ddof and whether to add published rows.
+TABLES: dict[str, tuple[str | None, Callable[[Sheet, int, bool], Table | None]]] = {
+    "generalization": (None, accuracy.per_dataset),
+    "comparison": (None, lambda sheet, ddof, published: against_erm(sheet)),
+    "metrics": (None, lambda sheet, ddof, published: details.metrics(sheet, ddof)),
+    "hyperparameters": (None, lambda sheet, ddof, published: details.hyperparameters(sheet)),
+    "time": (None, lambda sheet, ddof, published: details.time(sheet)),
+    "adaptation": ("adapt", accuracy.per_dataset),
+    "robustness": ("attack", accuracy.per_dataset),
+}
+NAMES = ("summary", *TABLES)
+USUAL = ("generalization", "comparison", "summary", "adaptation", "robustness")
+RENDERERS = {"text": render.to_text, "markdown": render.to_markdown, "latex": render.to_latex}
+Sections = list[tuple[Sheet | None, list[Table]]]
+
+
+def _sheets(results: Results, selection: str | None, tune: str | Sequence[str]) -> list[Sheet]:
+    if selection not in (None, *RULES):
+        raise unknown("selection rule", selection, RULES)
+    rows = group_rows(load_records(results), [tune] if isinstance(tune, str) else tune)
+    with_target = [row for row in rows if any(record.run.targets for record in row.records)]
+    return [sheet for group in by_table(with_target).values() if (sheet := Sheet(group, selection)).columns]
+
+
+def _sections(sheets: list[Sheet], names: Sequence[str], ddof: int = 1, published: bool = False) -> Sections:
+    for name in names:
+        if name not in NAMES:
+            raise unknown("table", name, NAMES)
+    sections: Sections = []
+    for sheet in sheets:
+        makers = [TABLES[name][1] for name in names if name in TABLES and TABLES[name][0] == sheet.stage]
+        if tables := [table for make in makers if (table := make(sheet, ddof, published))]:
+            sections.append((sheet, tables))
+    if "summary" in names:
+        sections += [(None, [table]) for table in accuracy.across_datasets([s for s in sheets if not s.stage], ddof)]
+    return sections
+
+
+def _frame(sections: Sections) -> pd.DataFrame:
+    return pd.DataFrame([entry for _, tables in sections for table in tables for entry in table.data])
+
+
+def table(
+    results: Results = RESULTS_DIR,
+    name: str = "generalization",
+    selection: str | None = None,
+    ddof: int = 1,
+    tune: str | Sequence[str] = (),
+) -> pd.DataFrame:
+    """What `dgbench report --format csv --table NAME` writes."""
+    return _frame(_sections(_sheets(results, selection, tune), [name], ddof))
+
+
+def select(
+    results: Results = RESULTS_DIR, selection: str | None = None, tune: str | Sequence[str] = ()
+) -> pd.DataFrame:
+    """The run and step that the rule chooses for each row, target and seed."""
+    return table(results, "hyperparameters", selection, tune=tune)
+
+
+def report(
+    results: Results = RESULTS_DIR,
+    selection: str | None = None,
+    format: str = "text",
+    tables: Sequence[str] | None = None,
+    ddof: int = 1,
+    tune: str | Sequence[str] = (),
+    published: bool = False,
+    figures: str | Path | None = None,
+) -> str:
+    """What `dgbench report` writes."""
+    if format not in (formats := (*RENDERERS, "csv", "html")):
+        raise unknown("format", format, formats)
+    names = tables or {"csv": ["generalization"], "html": NAMES}.get(format, USUAL)
+    require(format != "csv" or len(names) == 1, "a CSV file holds one table")
+    sheets = _sheets(results, selection, tune)
+    if selection == "oracle":
+        records = [record for sheet in sheets for row in sheet.rows for record in row.records]
+        whole = [record.run.values.get("whole_target") for record in records]
+        require(
+            not whole or not all(whole),
+            "the oracle rule needs a validation part of the target, and this protocol has none",
+        )
+    sections = _sections(sheets, names, ddof, published)
+    require(sections, f"these runs give no {' or '.join(tables or ['generalization'])} table")
+    if figures or format == "html":
+        from dgbench.reporting import page  # matplotlib is slow to import
+
+        if figures:
+            page.save_figures([sheet for sheet, _ in sections if sheet], Path(figures))
+        if format == "html":
+            return page.to_html(sections)
+    if format == "csv":
+        return render.to_csv(_frame(sections))
+    preamble = "% Needs \\usepackage{booktabs}\n" * (format == "latex")
+    return preamble + "\n".join(RENDERERS[format](table) for _, tables in sections for table in tables)
+
+
+def closing_tables(records: list[Record], selection: str | None) -> str:
+    """What a study prints at its end: its own runs, under its rule, and by default under the oracle rule too."""
+    if not any(record.finished for record in records):
+        return ""
+    sheets = _sheets(records, selection, ())
+    sections = _sections(sheets, USUAL)
+    if selection is None:
+        split = [record for record in records if not record.run["whole_target"]]
+        sections += _sections(_sheets(split, "oracle", ()), ["generalization"])
+    blocks = [render.to_text(table) for _, tables in sections for table in tables]
+    for record in (record for record in records if record.finished and not record.run.targets):
+        if choice := kept(record):
+            blocks.append(
+                f"{record.run}: {choice.score:.1%} on source validation at step {choice.step}, in {record.folder}\n"
+            )
+    return "".join(f"\n{block}" for block in blocks)

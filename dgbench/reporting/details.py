@@ -1,0 +1,122 @@
+"""The tables behind the main one: other metrics, the chosen hyperparameters, and time."""
+
+import math
+import shlex
+
+import numpy as np
+
+from dgbench.progress import human_time
+from dgbench.reporting.accuracy import marks
+from dgbench.reporting.cells import Sheet, confusion
+from dgbench.reporting.layout import EMPTY, Table, identity, shown, summarise
+from dgbench.reporting.notes import budget
+from dgbench.reporting.rows import text
+from dgbench.run import METHOD_GROUPS, Run, group_of
+
+
+def class_metrics(counts: np.ndarray | None) -> tuple[float, float]:
+    """Balanced accuracy and macro F1 in percent, over the classes that scikit-learn would count."""
+    if counts is None:
+        return math.nan, math.nan
+    right, true, predicted = counts.diagonal(), counts.sum(1), counts.sum(0)
+    seen = true + predicted > 0
+    return 100 * np.mean(right[true > 0] / true[true > 0]), 100 * np.mean(2 * right[seen] / (true + predicted)[seen])
+
+
+def metrics(sheet: Sheet, ddof: int) -> Table:
+    names = {
+        "accuracy": "Accuracy",
+        "worst_domain": "Worst domain",
+        "balanced_accuracy": "Balanced accuracy",
+        "macro_f1": "Macro F1",
+    }
+    caption = (
+        f"Percent, mean ± standard error over seeds; {budget(sheet)}. Worst domain is each seed's lowest target; "
+        "the others are averages over targets."
+    )
+    table = Table(f"Other metrics: {sheet.title}", caption, ["Algorithm", *names.values()])
+    for row, cells in sheet.cells.items():
+        per_seed = []
+        for seed, average in sheet.averages[row].items():
+            counts = [
+                confusion(cell.choices[seed], column.target) for column, cell in zip(sheet.columns, cells, strict=True)
+            ]
+            per_seed.append(
+                [average, min(cell.accuracy[seed] for cell in cells), *np.mean(list(map(class_metrics, counts)), 0)]
+            )
+        summaries = [summarise([values[index] for values in per_seed], ddof) for index in range(len(names))]
+        table.body.append([row.label, *(f"{shown(summary)} {marks(cells)}".strip() for summary in summaries)])
+        table.data += [
+            identity(sheet, row) | {"metric": name} | summary for name, summary in zip(names, summaries, strict=True)
+        ]
+    if any(math.isnan(entry["mean"]) for entry in table.data):
+        table.notes.append("An empty cell lacks a target, or confusion counts, which DomainBed does not store.")
+    return table
+
+
+def command(run: Run) -> str:
+    """What reruns exactly this run."""
+    if "command" not in run.request:
+        return ""
+
+    def names(domains: list[str]) -> str:
+        return domains[0] if len(domains) == 1 else "[" + ",".join(f'"{name}"' for name in domains) + "]"
+
+    words = [f"target={names(run.targets) if run.targets else 'none'}", f"seed={run.seed}", f"draw={run.draw}"]
+    if "sources" in run.settings:
+        words.append(f"sources={names(run.sources)}")
+    return shlex.join(["dgbench", *run.request["command"], *words])
+
+
+def hyperparameters(sheet: Sheet) -> Table:
+    header = ["Algorithm", "Target", "Seed", "Draw", "Step", "Accuracy", "Hyperparameters", "Command"]
+    table = Table(
+        f"Chosen runs: {sheet.title}", f"The run and step behind each cell; {budget(sheet)}.", header, len(header)
+    )
+    for row, cells in sheet.cells.items():
+        for column, cell in zip(sheet.columns, cells, strict=True):
+            for seed, choice in cell.choices.items():
+                run = choice.record.run
+                own = [key for key in run.values if group_of(key) in METHOD_GROUPS and "." in key and "._" not in key]
+                tuned = [key for key in run.settings if key not in row.settings and key != "sources"]
+                keys = dict.fromkeys(["lr", "batch_size", "weight_decay", "dropout", *own, *run.search, *tuned])
+                values = {key: run[key] for key in keys if key in run.values}
+                brief = ", ".join(
+                    f"{key.rpartition('.')[2]}={text(float(f'{value:.3g}') if isinstance(value, float) else value)}"
+                    for key, value in values.items()
+                )
+                numbers = [str(seed), str(run.draw), str(choice.step), f"{cell.accuracy[seed]:.1f}"]
+                table.body.append([row.label, str(column), *numbers, brief, command(run) or EMPTY])
+                where = {
+                    "sources": column.sources,
+                    "target": column.target,
+                    "seed": seed,
+                    "draw": run.draw,
+                    "step": choice.step,
+                }
+                outcome = {
+                    "accuracy": cell.accuracy[seed],
+                    "score": 100 * choice.score,
+                    "run": run.id,
+                    "command": command(run),
+                }
+                table.data.append(identity(sheet, row) | where | outcome | values)
+    return table
+
+
+def time(sheet: Sheet) -> Table:
+    header = ["Algorithm", "Runs", "Per run", "Total", "Hardware"]
+    table = Table(
+        f"Time: {sheet.title}", "Training and evaluation of all finished runs, without building caches.", header
+    )
+    for row in sheet.rows:
+        records = [record for record in row.records if record.finished]
+        total = sum(record.seconds for record in records) if records else math.nan
+        machines = sorted(
+            {"{hardware} ({device}, {precision})".format(**r.environment) for r in records if r.environment}
+        )
+        seconds = {"seconds_per_run": total / max(1, len(records)), "seconds": total}
+        times = [EMPTY if math.isnan(value) else human_time(value) for value in seconds.values()]
+        table.body.append([row.label, f"{len(records):,}", *times, "; ".join(machines) or EMPTY])
+        table.data.append(identity(sheet, row) | {"runs": len(records)} | seconds | {"hardware": "; ".join(machines)})
+    return table

@@ -1,0 +1,47 @@
+"""A table before it has a format."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from dgbench.reporting.cells import Sheet
+from dgbench.reporting.rows import COLUMNS, Row
+from dgbench.reporting.statistics import mean_and_error
+
+EMPTY = "–"
+
+
+@dataclass
+class Table:
+    title: str
+    caption: str
+    header: list[str]
+    labels: int = 1  # the leading columns that hold text
+    body: list[list[str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    bold: set[tuple[int, int]] = field(default_factory=set)  # (row, column)
+    data: list[dict[str, Any]] = field(default_factory=list)  # the same content, unrounded, for CSV and pandas
+
+
+def summarise(values: Iterable[float], ddof: int) -> dict[str, float]:
+    values = list(values)
+    mean, error = mean_and_error(values, ddof)
+    return {"mean": mean, "stderr": error, "n": len(values)}
+
+
+def shown(summary: dict[str, float]) -> str:
+    if math.isnan(summary["mean"]):
+        return EMPTY
+    return f"{summary['mean']:.1f}" + ("" if math.isnan(summary["stderr"]) else f" ± {summary['stderr']:.1f}")
+
+
+def identity(sheet: Sheet, row: Row) -> dict[str, Any]:
+    """The columns that name a row in CSV."""
+    names = sheet.names | {"algorithm": row.algorithm, "variant": row.variant, "selection": sheet.rule}
+    if row.stage:
+        own = [row.stage, *(key for key in COLUMNS if key.startswith(row.stage))] + ["adapt.setting"] * (
+            row.stage == "adapt"
+        )
+        names |= {key.rpartition(".")[2]: row.settings.get(key, 0.0) for key in own}
+    return names

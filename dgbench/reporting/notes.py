@@ -1,0 +1,109 @@
+"""What a reader must know to trust a table."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from dgbench.errors import some
+from dgbench.progress import count
+from dgbench.reporting.cells import Cell, Sheet, is_near_chance
+from dgbench.reporting.rows import COLUMNS, Row, text
+from dgbench.selection import Choice
+
+
+def full_label(row: Row) -> str:
+    if not row.stage:
+        return row.label
+    extra = "".join(f" {key.partition('.')[2]}={text(row.settings[key])}" for key in COLUMNS if key in row.settings)
+    return f"{row.label} {row.settings[row.stage]}{extra}"
+
+
+def _span(numbers: set[int], noun: str) -> str:
+    low, high = min(numbers, default=0), max(numbers, default=0)
+    return count(high, noun) if low == high else f"{low} to {count(high, noun)}"
+
+
+def budget(sheet: Sheet) -> str:
+    cells = [cell for row in sheet.rows for cell in sheet.cells[row] if cell.accuracy]
+    draws = {number for cell in cells for number in cell.draws.values() if number}
+    return f"{_span(draws, 'draw')}, {_span({len(cell.accuracy) for cell in cells}, 'seed')}"
+
+
+def _where(sheet: Sheet, applies: Callable[[Cell], object]) -> str:
+    places = []
+    for row, cells in sheet.cells.items():
+        columns = [str(column) for column, cell in zip(sheet.columns, cells, strict=True) if applies(cell)]
+        if columns:
+            places.append(full_label(row) + ("" if len(columns) == len(cells) else f" on {'/'.join(columns)}"))
+    return some(places, 8)
+
+
+def _before_penalty(choice: Choice) -> bool:
+    return not choice.record.run.stage and choice.step < choice.record.run.values.get("algorithm.anneal_steps", 0)
+
+
+def _collapsed(choice: Choice) -> bool:
+    return is_near_chance(choice.record, -1) and not is_near_chance(choice.record, choice.evaluation)
+
+
+def notes(sheet: Sheet) -> list[str]:
+    need = {
+        "oracle": "this protocol keeps no validation part of the target",
+        "leave-one-out": "run with selection=leave-one-out",
+    }
+    kinds: dict[str, Callable[[Cell], object]] = {
+        "† Lost a seed to divergence, and not ranked": lambda cell: cell.lost,
+        "‡ Near chance on source validation": lambda cell: cell.near_chance,
+        "* Unfinished or failed runs are left out": lambda cell: cell.unfinished,
+        f"Runs that the {sheet.rule} rule cannot score are left out ({need.get(sheet.rule)})": lambda cell: (
+            cell.unscorable
+        ),
+        "Not run": lambda cell: not (cell.draws or cell.unfinished),
+        "Chosen from a run that later diverged": lambda cell: any(
+            c.record.state == "diverged" for c in cell.choices.values()
+        ),
+        "Chosen from a run that later fell to near chance": lambda cell: any(map(_collapsed, cell.choices.values())),
+        "Chosen, for some seed, before the full penalty began": lambda cell: any(
+            map(_before_penalty, cell.choices.values())
+        ),
+    }
+    lines = [f"{kind}: {places}." for kind, applies in kinds.items() if (places := _where(sheet, applies))]
+    return lines + _unequal(sheet) + _conditions(sheet)
+
+
+def _unequal(sheet: Sheet) -> list[str]:
+    budgets = defaultdict(list)
+    for row, cells in sheet.cells.items():
+        if filled := [cell for cell in cells if cell.accuracy]:
+            draws = _span({number for cell in filled for number in cell.draws.values() if number}, "draw")
+            seeds = " or ".join(sorted({",".join(map(str, cell.accuracy)) for cell in filled}))
+            budgets[f"{draws}, seeds {seeds}"].append(full_label(row))
+    if len(budgets) < 2:
+        return []
+    return ["Unequal draws or seeds: " + "; ".join(f"{some(rows)}: {budget}" for budget, rows in budgets.items()) + "."]
+
+
+def _conditions(sheet: Sheet) -> list[str]:
+    records = [record for row in sheet.rows for record in row.records if record.finished]
+    lines = []
+    if not sheet.complete and not sheet.columns[0].sources:
+        lines.append(f"The average covers {len(sheet.columns)} of the {len(sheet.domains)} domains.")
+    precisions = {part for record in records for part in record.environment.get("precision", "").split("+") if part}
+    if len(precisions) > 1:
+        lines.append(f"This table mixes precisions: {' and '.join(sorted(precisions))}.")
+    given = {key for record in records for key in record.run.request.get("given", ())} - {*COLUMNS, "dataset.name"}
+    alike = {
+        key: values
+        for key in sorted(given)
+        if len(values := {text(row.settings[key]) for row in sheet.rows if key in row.settings}) == 1
+    }
+    if alike:
+        lines.append("Set by hand: " + ", ".join(f"{key}={values.pop()}" for key, values in alike.items()) + ".")
+    if tuned := sorted(
+        {key for row in sheet.rows for key in row.records[0].run.settings if key not in row.settings} - {"sources"}
+    ):
+        lines.append(f"Chosen by the rule, each value counting as a draw: {', '.join(tuned)}.")
+    if warnings := dict.fromkeys(line for record in records for line in record.run.request.get("warnings", ())):
+        lines.append(f"Data: {'; '.join(warnings)}.")
+    if sheet.names["origin"] != "dgbench" and any(row.algorithm == "mldg_first_order" for row in sheet.rows):
+        lines.append("DomainBed's MLDG is first order.")
+    return lines

@@ -1,0 +1,122 @@
+"""Which runs may share a row of a table, and which rows a table."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dgbench.errors import unknown
+from dgbench.run import METHOD_GROUPS, STAGE_GROUPS, group_of
+from dgbench.store import Record
+
+ORDER = ("erm", "groupdro", "irm", "mldg", "mldg_first_order", "vrex", "ocr")
+STAGE_ORDER = ("none", "joint", "dann", "shot", "bn", "tent", "cotta", "fgsm", "bim", "pgd")
+LABELS = {"dataset.digest": "data", "algorithm._version_": "code"}
+COLUMNS = ("adapt.ocr", "attack.epsilon")  # shown beside the stage's name, not as a variant
+
+
+@dataclass(eq=False)
+class Row:
+    settings: dict[str, Any]
+    records: list[Record]
+    variant: str = ""
+
+    def __post_init__(self) -> None:
+        run = self.records[0].run
+        self.dataset, self.backbone, self.protocol = run["dataset"], run["backbone"], run["protocol"]
+        self.origin, self.algorithm, self.stage = run.settings.get("origin", "dgbench"), run.method, run.stage
+
+    @property
+    def label(self) -> str:
+        return f"{self.algorithm} ({self.variant})" if self.variant else self.algorithm
+
+    @property
+    def table_key(self) -> tuple:
+        chosen_sources = "sources" in self.records[0].run.settings
+        return self.dataset, self.backbone, self.protocol, self.origin, self.stage or "", chosen_sources
+
+    def without(self, groups: Sequence[str]) -> dict[str, Any]:
+        return {key: value for key, value in self.settings.items() if group_of(key) not in (*groups, "search")}
+
+    def order(self) -> tuple:
+        stage = self.settings[self.stage] if self.stage else ""
+        ranks = [
+            known.index(name) if name in known else len(known)
+            for known, name in ((ORDER, self.algorithm), (STAGE_ORDER, stage))
+        ]
+        numbers = [(key, value) for key, value in sorted(self.settings.items()) if isinstance(value, int | float)]
+        return ranks[0], self.algorithm, ranks[1], stage, numbers, self.variant
+
+
+def text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:g}" if float(f"{value:g}") == value else repr(value)
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def group_rows(records: list[Record], tune: Sequence[str] = ()) -> list[Row]:
+    """A row's runs agree in every setting but those in `tune`."""
+    keys = {key for record in records for key in record.run.settings} if tune else set()
+    for key in set(tune) - keys:
+        raise unknown("key for --tune", key, sorted(key for key in keys if "._" not in key))
+    groups: dict[str, list[Record]] = defaultdict(list)
+    settings_of = {}
+    for record in records:
+        run = record.run
+        left_out = ["sources"] if run.stage else ["sources", *tune]  # chosen sources make columns, not rows
+        settings = {key: value for key, value in run.settings.items() if key not in left_out}
+        if run.stage:
+            settings["draw"] = run.draw
+        key = json.dumps([settings, "sources" in run.settings], sort_keys=True)
+        groups[key].append(record)
+        settings_of[key] = settings
+    rows = [row for key, group in groups.items() for row in _by_search(settings_of[key], group, tune)]
+    for table in by_table(rows).values():
+        _name_variants(table)
+    return sorted(rows, key=lambda row: (row.table_key, row.order()))
+
+
+def _by_search(settings: dict[str, Any], records: list[Record], tune: Sequence[str]) -> list[Row]:
+    """Draws from different ranges are different rows. The defaults, draw 0, belong to each."""
+    searches = defaultdict(list)
+    for record in records:
+        searches[json.dumps({k: v for k, v in record.run.search.items() if k not in tune}, sort_keys=True)].append(
+            record
+        )
+    defaults = searches.pop("{}", [])
+    if len(searches) < 2:
+        return [Row(settings, records)]
+    ranges = {key for search in searches for key in json.loads(search)}
+    return [
+        Row(settings | {f"search.{key}": json.loads(search).get(key, "off") for key in ranges}, defaults + drawn)
+        for search, drawn in searches.items()
+    ]
+
+
+def by_table(rows: list[Row]) -> dict[tuple, list[Row]]:
+    tables = defaultdict(list)
+    for row in rows:
+        tables[row.table_key].append(row)
+    return tables
+
+
+def _name_variants(rows: list[Row]) -> None:
+    def scope(row: Row, key: str) -> tuple:
+        """A method's own key is compared among that method's rows, and any other among all."""
+        group = group_of(key)
+        if group in METHOD_GROUPS or key.startswith("search.algorithm."):
+            return key, row.algorithm
+        return (key, row.settings.get(group)) if group in (*STAGE_GROUPS, "augment") and key != group else (key,)
+
+    keys = sorted({key for row in rows for key in row.settings} - {*METHOD_GROUPS, *STAGE_GROUPS, *COLUMNS})
+    values = defaultdict(set)
+    for row in rows:
+        for key in keys:
+            if key in row.settings or not key.startswith("search."):
+                values[scope(row, key)].add(text(row.settings.get(key)))
+    for row in rows:
+        differing = [key for key in keys if key in row.settings and len(values[scope(row, key)]) > 1]
+        row.variant = ", ".join(
+            f"{LABELS.get(key, key)}={text(row.settings[key])[: 8 if key in LABELS else None]}" for key in differing
+        )

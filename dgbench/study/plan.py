@@ -1,0 +1,114 @@
+"""What a study will take, before anything is launched."""
+
+import math
+from dataclasses import dataclass
+
+from dgbench import store
+from dgbench.data.cache import cache_path, entry_type
+from dgbench.data.sampler import VIEWS
+from dgbench.files import human_size
+from dgbench.hashing import digest
+from dgbench.progress import bar, count, human_time, say
+from dgbench.run import Run
+from dgbench.study.expand import Study, expand
+from dgbench.study.preflight import preflight
+from dgbench.study.probe import Pace, probe
+from dgbench.training.hardware import choose_device, describe_machine
+from dgbench.training.setup import feature_views
+
+LONG = 100_000 * 224**2  # pixels trained on; a study past this is worth a probe
+RECORD_BYTES = 20_000
+RUN_OVERHEAD = 0.03  # seconds
+CACHING = 0.002  # seconds per image
+
+
+@dataclass
+class Plan:
+    runs: int
+    to_do: int
+    seconds: float = 0.0  # one run at a time
+    results_bytes: int = 0
+    cache_bytes: int = 0
+    hardware: str = ""
+    stages: int = 0  # adaptations and attacks; the time covers only their source models
+
+    def __str__(self) -> str:
+        lines = [f"{count(self.runs, 'run')}: {self.runs - self.to_do:,} done, {self.to_do:,} to do"]
+        if self.hardware:
+            stages = f", plus {count(self.stages, 'adaptation or attack run')}" if self.stages else ""
+            lines.append(f"Time: about {human_time(self.seconds)} on {self.hardware}, one run at a time{stages}")
+            lines.append(
+                f"Disk: {human_size(self.results_bytes)} of results, {human_size(self.cache_bytes)} of new caches"
+            )
+        return "\n".join(lines)
+
+
+def plan_study(*overrides: str, study: str | None = None) -> Plan:
+    """Count and time what `dgbench [-cn STUDY] OVERRIDES...` would run."""
+    expanded = expand(overrides, study, outline=True)
+    to_do = expanded.to_do()
+    preflight(to_do, blank=True)
+    return estimate(expanded, to_do)
+
+
+def _kind(run: Run) -> str:
+    """Runs of one kind train an image in the same time."""
+    keys = ("algorithm", "backbone", "dataset.image_size", "frozen", "freeze_bn", "precision", "augment")
+    return digest([[run[key] for key in keys], run.settings["batch_size"], run["frozen"] and run.group("backbone")])
+
+
+def estimate(study: Study, to_do: list[Run]) -> Plan:
+    plan = Plan(len(study.runs), len(to_do), stages=sum(bool(run.stage) for run in to_do))
+    if not to_do:
+        return plan
+    device = choose_device(to_do[0].request["device"])
+    plan.hardware = f"this machine's {device.type.upper()} ({describe_machine(device)['hardware']})"
+    sources = {run.source_run.id: run.source_run for run in to_do if run.stage}
+    training = [run for run in to_do if not run.stage] + [
+        run for run in sources.values() if not store.find(run).finished
+    ]
+    first = {_kind(run): run for run in reversed(training)}
+    paces = {kind: probe(run) for kind, run in bar(first.items(), "timing")}
+    for run in training:
+        pace = paces[_kind(run)]
+        plan.seconds += RUN_OVERHEAD + _training_seconds(study, run, pace) * (1 - store.find(run).progress % 1)
+        plan.results_bytes += RECORD_BYTES + pace.weights * bool(run.request["keep_weights"] or run.id in sources)
+    caches = {}
+    for run in {(run["dataset.digest"], _kind(run)): run for run in training}.values():
+        dataset, size, pace = study.datasets[run["dataset.digest"]], run["dataset.image_size"], paces[_kind(run)]
+        images = len(dataset.catalog.table)
+        if "image" not in dataset.catalog.table:
+            caches[cache_path(dataset.catalog, size, dataset.cache_dir)] = (
+                images * CACHING,
+                images * entry_type(size).itemsize,
+            )
+        for view in ("plain", *VIEWS[: 1 + pace.strong_view]) if run["frozen"] else ():
+            caches[feature_views(run, dataset, device).path(view)] = (
+                images * pace.extracted,
+                images * pace.feature_bytes,
+            )
+    for path, (seconds, size) in caches.items():
+        if not path.exists():
+            plan.seconds, plan.cache_bytes = plan.seconds + seconds, plan.cache_bytes + size
+    return plan
+
+
+def _training_seconds(study: Study, run: Run, pace: Pace) -> float:
+    rows = study.datasets[run["dataset.digest"]].catalog.rows
+    validation = sum(len(rows[name]) for name in run.sources) / 5
+    evaluations = math.ceil((run["steps"] - 1) / run["eval_every"]) + 1
+    scored = evaluations * (validation + sum(len(rows[name]) for name in run.targets))
+    scored += run["steps"] // run.values.get("averaging.interval", math.inf) * validation
+    return run["steps"] * run["batch_size"] * len(run.sources) * pace.trained + scored * pace.scored
+
+
+def announce(study: Study, to_do: list[Run]) -> None:
+    """Print the study's size, and for a long one its cost."""
+    tuned = [run for run in to_do if not run["frozen"]]
+    pixels = sum(run["steps"] * run["batch_size"] * len(run.sources) * run["dataset.image_size"] ** 2 for run in tuned)
+    if pixels < LONG or study.launcher == "slurm":  # a login node says nothing about the cluster's speed
+        say(str(Plan(len(study.runs), len(to_do))))
+        return
+    say(str(estimate(study, to_do)))
+    if choose_device(to_do[0].request["device"]).type == "cpu" and tuned[0]["dataset.image_size"] > 64:
+        say("On a CPU, protocol=frozen gives a table in minutes: it trains on cached features of the backbone.")

@@ -1,0 +1,32 @@
+"""Building each kind of run once, so that what cannot work is refused before anything trains or queues."""
+
+import torch
+
+from dgbench.adaptation.stage import make_method, with_live_norms
+from dgbench.algorithms.base import Algorithm
+from dgbench.errors import UserError, describe
+from dgbench.hashing import digest
+from dgbench.run import Run
+from dgbench.training.model import CPU, make_algorithm, make_averaging, make_backbone
+from dgbench.training.setup import recipes
+
+
+def build_unfed(run: Run, device: torch.device, blank: bool) -> Algorithm:
+    """The run's model without its data."""
+    backbone = make_backbone(with_live_norms(run), device, blank)
+    return make_algorithm(run, device, torch.randn(8, backbone.width) if run["frozen"] else backbone)
+
+
+def preflight(runs: list[Run], blank: bool = False) -> None:
+    """Unless `blank`, this also fetches the pretrained weights, which a cluster's nodes may be unable to do."""
+    for run in {digest([run.settings, len(run.sources)]): run for run in runs}.values():
+        try:
+            recipes(run)
+            make_averaging(run)
+            model = build_unfed(run, CPU, blank)
+            if run.stage:
+                make_method(run, model)
+        except UserError:
+            raise
+        except Exception as error:
+            raise UserError(f"cannot set up {run}: {describe(error)}") from error

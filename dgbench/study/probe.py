@@ -1,0 +1,88 @@
+"""Timing a few steps of a run on noise, to estimate what it will cost."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+import torch
+
+from dgbench.data.cache import ImageArray, entry_type
+from dgbench.data.sampler import Sampler
+from dgbench.data.views import PixelViews, Views
+from dgbench.run import Run
+from dgbench.study.preflight import build_unfed
+from dgbench.training.evaluate import evaluating, outputs
+from dgbench.training.hardware import choose_device, keep_freed_memory, seed_generators, threads
+from dgbench.training.model import make_backbone
+from dgbench.training.setup import recipes, thread_count
+
+
+@dataclass
+class Pace:
+    trained: float  # seconds per image
+    scored: float
+    extracted: float  # for frozen features
+    feature_bytes: int
+    strong_view: bool
+    weights: int  # bytes
+
+
+class NoiseFeatures:
+    chunk = 512
+
+    def __init__(self, width: int, device: torch.device) -> None:
+        self.table = torch.randn(64, width, device=device)
+
+    def plain(self, rows: np.ndarray) -> torch.Tensor:
+        return self.table[rows]
+
+    def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator) -> torch.Tensor:
+        return self.table[rows]
+
+
+def _seconds(function: Callable[[], object], device: torch.device) -> float:
+    """Per call, after a first call to warm up."""
+    times = []
+    while len(times) < 2 or sum(times[1:]) < 0.3:
+        start = time.perf_counter()
+        function()
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times[1:]))
+
+
+def probe(run: Run) -> Pace:
+    keep_freed_memory()
+    device, size = choose_device(run.request["device"]), run["dataset.image_size"]
+    if device.type == "cpu" and size > 64 and not run["frozen"]:  # there, time is proportional to the batch
+        run = run.changed({"batch_size": min(run["batch_size"], 8)})
+    entries = np.zeros(64, entry_type(size))
+    entries["shape"] = size
+    for name in ("plain", "canvas"):
+        entries[name] = np.random.default_rng(0).integers(256, size=entries[name].shape, dtype=np.uint8)
+    views: Views = PixelViews(ImageArray(entries), size, recipes(run), device)
+    model = build_unfed(run, device, blank=True)
+
+    def per_image(network: torch.nn.Module) -> float:
+        with evaluating(network):
+            return _seconds(lambda: outputs(network, views, np.arange(views.chunk) % 64), device) / views.chunk
+
+    extracted = 0.0
+    if run["frozen"]:
+        extracted = per_image(make_backbone(run, device, blank=True))
+        views = NoiseFeatures(model.backbone.input_shape[0], device)
+    labels, domains = np.arange(64) % len(run.classes), [np.arange(64)] * len(run.sources)
+    sampler, steps = Sampler(views, labels, domains, run["batch_size"], 0, False, device), count()
+
+    def step() -> None:
+        number = next(steps) % run["steps"]
+        seed_generators(device, number)
+        model.update(sampler.batch(number, model.strong_view))
+
+    with threads(thread_count(run, model)):
+        trained = _seconds(step, device) / (run["batch_size"] * len(run.sources))
+        weights = sum(value.nbytes for value in model.state_dict().values())
+        return Pace(trained, per_image(model), extracted, 4 * model.backbone.input_shape[0], model.strong_view, weights)

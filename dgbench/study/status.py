@@ -1,0 +1,73 @@
+"""How far a folder's runs have come."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+from statistics import fmean
+
+from dgbench import store
+from dgbench.errors import require
+from dgbench.progress import count, human_time
+from dgbench.selection import kept
+
+STATES = ("done", "diverged", "running", "interrupted", "failed", "pending")
+
+
+def outcome_line(record: store.Record) -> str:
+    if record.state != "done":
+        return f"{record.run}: {record.state}{': ' * bool(record.cause)}{record.cause}"
+    choice = None if record.run.stage else kept(record)
+    validation = f", source validation {choice.score:.1%} at step {choice.step}" if choice else ""
+    return f"{record.run}: {human_time(record.seconds)}{validation}"
+
+
+def seconds_left(records: list[store.Record]) -> float | None:
+    """Each unfinished run at the pace of the most similar runs that have made progress."""
+
+    def kinds(record: store.Record) -> list[tuple]:
+        run = record.run
+        kind = (run["backbone"], run["protocol"], run["dataset"], run.stage and run[run.stage], run.method)
+        return [kind[:length] for length in range(len(kind), 1, -1)]
+
+    def work(record: store.Record) -> int:
+        return record.run["steps"] * record.run["batch_size"] * len(record.run.sources)
+
+    paces = defaultdict(list)
+    for record in records:
+        for kind in kinds(record) if record.progress else ():
+            paces[kind].append(record.seconds / (record.progress * work(record)))
+    means = {kind: fmean(values) for kind, values in paces.items()}
+    total = 0.0
+    for record in (record for record in records if not record.finished):
+        pace = next((means[kind] for kind in kinds(record) if kind in means), None)
+        if pace is None:
+            return None
+        total += pace * work(record) * (1 - record.progress)
+    return total
+
+
+def status(folder: Path) -> str:
+    records = list(store.read_all(folder))
+    require(records, f"no runs in {folder}")
+    states = [record.live_state() for record in records]
+    counts = Counter(states)
+    lines = [
+        f"{count(len(records), 'run')}: " + ", ".join(f"{counts[state]:,} {state}" for state in STATES if counts[state])
+    ]
+    causes = defaultdict(list)
+    for record, state in zip(records, states, strict=True):
+        if state in ("running", "interrupted"):
+            lines.append(f"  {state} at {record.progress:.0%}: {record.run}")
+        elif state in ("failed", "diverged"):
+            causes[state, record.cause].append(record)
+    for (state, cause), group in causes.items():
+        lines += [f"  {state}: {cause}", *(f"    {record.run} ({record.folder})" for record in group[:5])]
+        lines += [f"    and {len(group) - 5} more"] * (len(group) > 5)
+    if not all(record.finished for record in records):
+        left, parallel = seconds_left(records), max(1, counts["running"])
+        estimate = "unknown until a similar run has made progress"
+        lines.append(
+            f"Time remaining: {estimate if left is None else f'about {human_time(left / parallel)}, {parallel} at a time'}"
+        )
+        if not counts["running"]:
+            lines.append("Nothing is running. Unless jobs are waiting in a queue, repeat the study's command to go on.")
+    return "\n".join(lines)

@@ -1,0 +1,71 @@
+"""The device, precision and process settings that a run computes with."""
+
+import ctypes
+import platform
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import torch
+
+from dgbench.config.rules import check_values
+from dgbench.errors import require
+from dgbench.hashing import seed_hash
+
+
+def choose_device(name: str) -> torch.device:
+    check_values({"device": name})
+    device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+    if device.type == "cuda":
+        count = torch.cuda.device_count()
+        require((device.index or 0) < count, f"device={name} is not available: torch sees {count} GPUs")
+        torch.cuda.set_device(device.index or 0)
+    return device
+
+
+def has_bf16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+@cache
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system, so each step would fault all its activations in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mmap_max, trim_threshold = -4, -1
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_max, 0)
+        libc.mallopt(trim_threshold, -1)
+
+
+@contextmanager
+def threads(number: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(number)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def seed_generators(device: torch.device, *key: int | str) -> None:
+    seed = seed_hash(*key)
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
+@cache
+def describe_machine(device: torch.device) -> dict[str, Any]:
+    cpu = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", platform.machine())
+    packages = {name: version(name) for name in ("dgbench", "torch", "timm", "numpy", "pillow")}
+    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else cpu
+    return {"device": device.type, "hardware": hardware, "python": platform.python_version(), **packages}

@@ -1,0 +1,60 @@
+"""A run's data and model, ready on its device."""
+
+import torch
+
+from dgbench.algorithms.base import Algorithm
+from dgbench.backbones.build import is_small
+from dgbench.backbones.wrapper import Backbone
+from dgbench.data.dataset import Dataset, dataset_of
+from dgbench.data.features import FeatureViews
+from dgbench.data.recipe import Recipe
+from dgbench.data.sampler import VIEWS, Sampler
+from dgbench.data.views import PixelViews, Views
+from dgbench.run import Run
+from dgbench.training.hardware import choose_device, describe_machine, has_bf16, keep_freed_memory
+from dgbench.training.model import make_algorithm, make_backbone
+
+
+def recipes(run: Run) -> dict[str, Recipe]:
+    return {view: Recipe(**run.group(f"augment.{view}")) for view in VIEWS}
+
+
+def thread_count(run: Run, model: Algorithm) -> int:
+    # Sums are split by thread, so only a fixed count gives the same bits under every launcher.
+    return run.request["threads"] or (1 if is_small(model.backbone) else torch.get_num_threads())
+
+
+def feature_views(run: Run, dataset: Dataset, device: torch.device) -> FeatureViews:
+    def source() -> tuple[PixelViews, Backbone]:
+        return PixelViews(dataset.images, run["dataset.image_size"], recipes(run), device), make_backbone(run, device)
+
+    shared = [run.group("backbone"), run["dataset.image_size"], run["precision"], has_bf16(device)]
+    identity = {view: [*shared, run.group(f"augment.{view}")] for view in ("plain", *VIEWS)}
+    return FeatureViews(dataset, source, identity, device)
+
+
+class Setup:
+    views: Views
+
+    def __init__(self, run: Run, blank: bool = False) -> None:
+        """`blank` skips the pretrained weights, for a caller that loads others."""
+        keep_freed_memory()
+        self.run, self.dataset = run, dataset_of(run)
+        self.device = device = choose_device(run.request["device"])
+        self.labels = self.dataset.catalog.labels
+        self.parts = self.dataset.scored_parts(run)
+        training = self.dataset.training_parts(run)
+        if run["frozen"]:
+            self.views = features = feature_views(run, self.dataset, device)
+            self.algorithm = make_algorithm(run, device, torch.cat([features.plain(rows) for rows in training]))
+            features.prepare(VIEWS[: 1 + self.algorithm.strong_view])
+            bf16 = features.bf16
+        else:
+            self.algorithm = make_algorithm(run, device, make_backbone(run, device, blank))
+            self.views = PixelViews(self.dataset.images, run["dataset.image_size"], recipes(run), device)
+            bf16 = self.algorithm.backbone.bf16
+        self.sampler = Sampler(
+            self.views, self.labels, training, run["batch_size"], run.seed, run["class_balanced"], device
+        )
+        self.threads = thread_count(run, self.algorithm)
+        self.environment = describe_machine(device) | {"precision": "bf16" if bf16 else "fp32", "threads": self.threads}

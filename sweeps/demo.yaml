@@ -1,0 +1,9 @@
+# Six algorithms on built-in data.
+defaults:
+  - defaults
+  - _self_
+
+hydra:
+  sweeper:
+    params:
+      dataset: rotated_digits
