@@ -42,3 +42,5 @@ dataset:
 
 hydra:
   output_subdir: null
+  job:
+    chdir: false

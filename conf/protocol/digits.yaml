@@ -15,4 +15,7 @@ search:
   lr: {uniform: [-3.5, -2]}
 
 when:
+  # The best of 1, 10 and 100 on source validation.
+  algorithm=irm: {algorithm.penalty_weight: 1.0}
+  algorithm=vrex: {algorithm.penalty_weight: 1.0}
   algorithm=mixstyle: {algorithm.stages: 1}

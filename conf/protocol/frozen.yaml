@@ -13,3 +13,8 @@ lr: 1.0e-3
 
 search:
   lr: {uniform: [-4.5, -2.5]}
+
+when:
+  # The best of 1, 10 and 100 on source validation.
+  algorithm=irm: {algorithm.penalty_weight: 1.0}
+  algorithm=vrex: {algorithm.penalty_weight: 1.0}

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 from torch.func import functional_call
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from dgbench.algorithms.base import Algorithm, Batch, Task, Terms, risks
 from dgbench.errors import require
@@ -30,7 +31,8 @@ class MLDG(Algorithm):
 
         meta_train, meta_test = self.split()
         theta = {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
-        f = risk(meta_train, {})
+        with sdpa_kernel(SDPBackend.MATH):  # the fused attention kernels have no second derivative
+            f = risk(meta_train, {})
         gradients = torch.autograd.grad(f, list(theta.values()), create_graph=True, materialize_grads=True)
         stepped = {name: theta[name].sub(g, alpha=self.inner_lr) for name, g in zip(theta, gradients, strict=True)}
         g = risk(meta_test, stepped)

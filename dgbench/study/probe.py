@@ -42,7 +42,7 @@ class NoiseFeatures:
         return self.table[rows]
 
 
-def _seconds(function: Callable[[], object], device: torch.device) -> float:
+def seconds_per_call(function: Callable[[], object], device: torch.device) -> float:
     """Per call, after a first call to warm up."""
     times = []
     while len(times) < 2 or sum(times[1:]) < 0.3:
@@ -68,7 +68,7 @@ def probe(run: Run) -> Pace:
 
     def per_image(network: torch.nn.Module) -> float:
         with evaluating(network):
-            return _seconds(lambda: outputs(network, views, np.arange(views.chunk) % 64), device) / views.chunk
+            return seconds_per_call(lambda: outputs(network, views, np.arange(views.chunk) % 64), device) / views.chunk
 
     extracted = 0.0
     if run["frozen"]:
@@ -83,6 +83,6 @@ def probe(run: Run) -> Pace:
         model.update(sampler.batch(number, model.strong_view))
 
     with threads(thread_count(run, model)):
-        trained = _seconds(step, device) / (run["batch_size"] * len(run.sources))
+        trained = seconds_per_call(step, device) / (run["batch_size"] * len(run.sources))
         weights = sum(value.nbytes for value in model.state_dict().values())
         return Pace(trained, per_image(model), extracted, 4 * model.backbone.input_shape[0], model.strong_view, weights)

@@ -26,6 +26,10 @@ def make_backbone(run: Run, device: torch.device, blank: bool = False) -> Backbo
     backbone = image_backbone(run, blank).to(device)
     auto = run["precision"] == "auto" and has_bf16(device) and not is_small(backbone)
     backbone.bf16 = auto or run["precision"] == "bf16"
+    if backbone.bf16 and device.type == "cpu":  # there, plain products are far faster than the fused attention kernel
+        for module in backbone.modules():
+            if hasattr(module, "fused_attn"):
+                vars(module)["fused_attn"] = False
     return backbone.eval().requires_grad_(False) if run["frozen"] else backbone
 
 

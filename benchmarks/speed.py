@@ -1,0 +1,181 @@
+"""Whole dgbench processes beside whole DomainBed processes: same images, weights, batch, steps and evaluations.
+
+Every job starts with a cold dgbench cache. Run this on an idle machine.
+"""
+
+import argparse
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from dgbench.places import data_dir
+
+THEIR_NAMES = {name.lower(): name for name in ("ERM", "GroupDRO", "IRM", "VREx", "CORAL", "MMD", "Mixup", "DANN", "CDANN")}
+THEIR_NAMES["mldg_first_order"] = "MLDG"
+COLUMNS = ["Case", "dgbench (s)", "DomainBed (s)", "Ratio", "dgbench (GB)", "DomainBed (GB)", "Matrix rate", "Step (ms/image)"]
+
+
+@dataclass
+class Case:
+    """By default about three images are trained on per dataset image per evaluation, as in the full protocol."""
+
+    algorithm: str = "erm"
+    backbone: str = "resnet18"
+    every: int = 80  # of PACS's images, use every n-th
+    steps: int = 9
+    eval_every: int = 4
+    batch_size: int = 32
+    freeze_bn: bool = True
+    enlarge: tuple[int, int] | None = None
+
+
+CASES = {
+    "reference": Case(every=20, steps=31, eval_every=15),
+    "resnet50": Case(backbone="resnet50", every=40, steps=17, eval_every=8),
+    "live_batch_norm": Case(freeze_bn=False),
+    "vit": Case(backbone="dinov2_small", batch_size=8, eval_every=8),
+    "evaluation": Case(every=10, steps=1, batch_size=1),
+    "photographs": Case(enlarge=(2400, 1800)),
+    "start_up": Case(steps=1, batch_size=1),
+    **{name: Case(name) for name in (*THEIR_NAMES, "mldg", "ocr", "mixstyle", "miro", "swad")},
+}
+
+
+def make_images(pacs: Path, case: Case, into: Path) -> None:
+    from PIL import Image
+
+    for file in sorted(path for path in pacs.glob("*/*/*") if path.suffix in (".jpg", ".png"))[:: case.every]:
+        copy = into / file.relative_to(pacs)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if case.enlarge:
+            Image.open(file).convert("RGB").resize(case.enlarge).save(copy.with_suffix(".jpg"), quality=90)
+        else:
+            copy.write_bytes(file.read_bytes())
+
+
+def prepare_peer(folder: Path) -> None:
+    """DomainBed wants torchvision's weights in torch's cache, and imports `wilds` without needing it here."""
+    import timm
+    import torch
+    from torchvision.models import get_model_weights
+
+    (folder / "hub/checkpoints").mkdir(parents=True)
+    for name in ("resnet18", "resnet50"):
+        file = get_model_weights(name)["IMAGENET1K_V1"].url.rpartition("/")[2]
+        torch.save(timm.create_model(f"{name}.tv_in1k", pretrained=True).state_dict(), folder / "hub/checkpoints" / file)
+    (folder / "wilds/datasets").mkdir(parents=True)
+    for name in ("Camelyon17", "FMoW"):
+        (folder / f"wilds/datasets/{name.lower()}_dataset.py").write_text(f"{name}Dataset = None\n")
+
+
+def timed(command: list[str], folder: Path, environment: dict[str, str]) -> tuple[float, float]:
+    """Seconds, and the peak resident gigabytes of the largest process. That leaves out DomainBed's many workers."""
+    with tempfile.TemporaryFile() as log:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, cwd=folder, env=os.environ | environment, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        if status:
+            log.seek(0)
+            sys.exit(f"{' '.join(command)} failed:\n{log.read().decode()[-3000:]}")
+    return seconds, usage.ru_maxrss * 1024 / 1e9
+
+
+def our_overrides(case: Case, folder: Path) -> list[str]:
+    keys = ("algorithm", "backbone", "steps", "eval_every", "batch_size", "freeze_bn")
+    places = [f"dataset.path={folder}/PACS", f"cache_dir={folder}/cache", f"results_dir={folder}/ours"]
+    extra = ["averaging.interval=4"] * (case.algorithm == "swad")
+    return ["dataset=folder", "target=art_painting", *(f"{key}={getattr(case, key)}" for key in keys), *places, *extra]
+
+
+def their_command(case: Case, folder: Path) -> list[str]:
+    # Its MLDG now takes two pairs of domains where ours takes three, so a larger batch makes the passes equal.
+    batch = case.batch_size * 3 // 2 if case.algorithm == "mldg_first_order" else case.batch_size
+    hparams = {"resnet18": case.backbone == "resnet18", "resnet50_augmix": False, "freeze_bn": case.freeze_bn}
+    options = {
+        "data_dir": folder,
+        "output_dir": folder / "theirs",
+        "dataset": "PACS",
+        "algorithm": THEIR_NAMES[case.algorithm],
+        "test_envs": 0,
+        "steps": case.steps,
+        "checkpoint_freq": case.eval_every,
+        "hparams": json.dumps(hparams | {"batch_size": batch}),
+    }
+    return [sys.executable, "-m", "domainbed.scripts.train", *(f"--{key}={value}" for key, value in options.items())]
+
+
+def profile(overrides: list[str]) -> None:
+    """Print the seconds that the job's products need at the machine's peak rate, and a warm step's seconds per image."""
+    import torch
+    from torch.utils.flop_counter import FlopCounterMode
+
+    from dgbench.study.expand import expand
+    from dgbench.study.probe import probe, seconds_per_call
+    from dgbench.training.setup import Setup
+
+    run = expand(overrides).runs[0]
+    setup = Setup(run.changed({"batch_size": 2}))
+    model, batch = setup.algorithm, setup.sampler.batch(0, strong=True)
+    with FlopCounterMode(display=False) as training:
+        model.backward(batch)
+    with FlopCounterMode(display=False) as scoring:
+        model(batch.x[0, :1])
+    evaluations = math.ceil((run["steps"] - 1) / run["eval_every"]) + 1
+    flops = training.get_total_flops() * run["steps"] * run["batch_size"] / 2
+    flops += scoring.get_total_flops() * evaluations * sum(map(len, setup.parts.values()))
+    size = 2048 if setup.device.type == "cpu" else 8192
+    matrix = torch.randn(size, size, device=setup.device).to(torch.bfloat16 if model.backbone.bf16 else torch.float32)
+    rate = 2 * size**3 / min(seconds_per_call(lambda: matrix @ matrix, setup.device) for _ in range(3))
+    print(json.dumps([flops / rate, probe(run).trained, rate]))
+
+
+def in_child(call: str) -> str:
+    """This process stays small, since a child's peak memory starts from its parent's."""
+    code = f"from pathlib import *; from speed import *; {call}"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), os.getenv("PYTHONPATH", "")])}
+    child = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    if child.returncode:
+        sys.exit(child.stderr)
+    return child.stdout
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"default: all of {', '.join(CASES)}")
+    parser.add_argument("--domainbed", type=Path, help="a checkout; without one, only dgbench is timed")
+    parser.add_argument("--pacs", type=Path, default=data_dir({}) / "PACS", help="default: %(default)s")
+    arguments = parser.parse_args()
+    if not any(arguments.pacs.glob("art_painting/*/*.jpg")):
+        parser.error(f"PACS is not at {arguments.pacs}; run `dgbench download pacs`, or give --pacs")
+    if arguments.domainbed and not (arguments.domainbed / "domainbed/scripts/train.py").exists():
+        parser.error(f"{arguments.domainbed} is not a DomainBed checkout")
+    if unknown := set(arguments.cases) - set(CASES):
+        parser.error(f"unknown case {unknown.pop()}; choose from {', '.join(CASES)}")
+    print(f"| {' | '.join(COLUMNS)} |\n|:--|{'--:|' * (len(COLUMNS) - 1)}")
+    with tempfile.TemporaryDirectory() as peer:
+        in_child(f"prepare_peer({Path(peer)!r})")
+        for name in arguments.cases or CASES:
+            with tempfile.TemporaryDirectory() as scratch:
+                case, folder = CASES[name], Path(scratch)
+                make_images(arguments.pacs, case, folder / "PACS")
+                overrides = our_overrides(case, folder)
+                ours, theirs = timed([sys.executable, "-m", "dgbench", *overrides], folder, {}), (math.nan, math.nan)
+                if arguments.domainbed and case.algorithm in THEIR_NAMES and "resnet" in case.backbone:
+                    environment = {"TORCH_HOME": peer, "PYTHONPATH": peer}
+                    theirs = timed(their_command(case, folder), arguments.domainbed, environment)
+                least, step, rate = json.loads(in_child(f"profile({overrides!r})"))
+            numbers = [f"{value:.1f}" for value in (ours[0], theirs[0], theirs[0] / ours[0], ours[1], theirs[1])]
+            cells = [name, *numbers, f"{least / ours[0]:.0%}", f"{step * 1e3:.1f}"]
+            print(f"| {' | '.join(cells)} |".replace("nan", "–"), flush=True)
+    print(f"\nMatrix rate: the share of the measured peak, {rate / 1e9:,.0f} GFLOP/s, that the whole process reached.")
+
+
+if __name__ == "__main__":
+    main()
