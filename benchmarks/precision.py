@@ -13,7 +13,13 @@ from dgbench.study.expand import expand
 from dgbench.training.hardware import seed_generators
 from dgbench.training.setup import Setup
 
-DEFAULTS = ["dataset=pacs", "backbone=resnet18", "target=art_painting", "batch_size=16", "algorithm=glob(*,exclude=swad)"]
+DEFAULTS = [
+    "dataset=pacs",
+    "backbone=resnet18",
+    "target=art_painting",
+    "batch_size=16",
+    "algorithm=glob(*,exclude=swad)",
+]
 WARM_UP = 20  # steps of ERM, so that the head is no longer random
 STEP = 1000  # past the start of the penalties
 
@@ -30,12 +36,16 @@ def gradient(model: Algorithm, batch: Batch, bf16: bool, **changes: object) -> t
     model.backward(batch)
     vars(model).update(attributes)
     model.load_state_dict(state)
-    return torch.cat([weight.grad.flatten() for weight in model.backbone.parameters() if weight.grad is not None]).double()
+    return torch.cat(
+        [weight.grad.flatten() for weight in model.backbone.parameters() if weight.grad is not None]
+    ).double()
 
 
 def meta_term(model: Algorithm, batch: Batch, bf16: bool) -> torch.Tensor:
     """What the inner step adds to the gradient."""
-    no_step: dict[str, object] = {"inner_lr": 0.0} if hasattr(model, "inner_lr") else {"task": replace(model.task, lr=0.0)}
+    no_step: dict[str, object] = (
+        {"inner_lr": 0.0} if hasattr(model, "inner_lr") else {"task": replace(model.task, lr=0.0)}
+    )
     return gradient(model, batch, bf16) - gradient(model, batch, bf16, **no_step)
 
 
@@ -53,8 +63,14 @@ def main() -> None:
         for name, measure in {"gradient": gradient, "meta term": meta_term}.items():
             if name == "gradient" or run.method.startswith("mldg"):
                 fast, exact = measure(model, batch, True), measure(model, batch, False)
-                rows.append((run.method, name, F.cosine_similarity(fast, exact, 0).item(), (fast.norm() / exact.norm()).item()))
-    print(pd.DataFrame(rows, columns=["algorithm", "of", "cosine", "norm ratio"]).to_string(index=False, float_format="%.3f"))
+                rows.append(
+                    (run.method, name, F.cosine_similarity(fast, exact, 0).item(), (fast.norm() / exact.norm()).item())
+                )
+    print(
+        pd.DataFrame(rows, columns=["algorithm", "of", "cosine", "norm ratio"]).to_string(
+            index=False, float_format="%.3f"
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -16,9 +16,20 @@ from pathlib import Path
 
 from dgbench.places import data_dir
 
-THEIR_NAMES = {name.lower(): name for name in ("ERM", "GroupDRO", "IRM", "VREx", "CORAL", "MMD", "Mixup", "DANN", "CDANN")}
+THEIR_NAMES = {
+    name.lower(): name for name in ("ERM", "GroupDRO", "IRM", "VREx", "CORAL", "MMD", "Mixup", "DANN", "CDANN")
+}
 THEIR_NAMES["mldg_first_order"] = "MLDG"
-COLUMNS = ["Case", "dgbench (s)", "DomainBed (s)", "Ratio", "dgbench (GB)", "DomainBed (GB)", "Matrix rate", "Step (ms/image)"]
+COLUMNS = [
+    "Case",
+    "dgbench (s)",
+    "DomainBed (s)",
+    "Ratio",
+    "dgbench (GB)",
+    "DomainBed (GB)",
+    "Matrix rate",
+    "Step (ms/image)",
+]
 
 
 @dataclass
@@ -27,23 +38,24 @@ class Case:
 
     algorithm: str = "erm"
     backbone: str = "resnet18"
-    every: int = 80  # of PACS's images, use every n-th
+    every: int = 40  # of PACS's images, use every n-th
     steps: int = 9
-    eval_every: int = 4
-    batch_size: int = 32
+    eval_every: int = 8
+    batch_size: int = 32  # DomainBed hangs if a domain has fewer training images than this
     freeze_bn: bool = True
     enlarge: tuple[int, int] | None = None
 
 
 CASES = {
     "reference": Case(every=20, steps=31, eval_every=15),
-    "resnet50": Case(backbone="resnet50", every=40, steps=17, eval_every=8),
+    "resnet50": Case(backbone="resnet50", steps=17),
     "live_batch_norm": Case(freeze_bn=False),
-    "vit": Case(backbone="dinov2_small", batch_size=8, eval_every=8),
+    "vit": Case(backbone="dinov2_small", every=80, batch_size=16),
     "evaluation": Case(every=10, steps=1, batch_size=1),
     "photographs": Case(enlarge=(2400, 1800)),
-    "start_up": Case(steps=1, batch_size=1),
+    "start_up": Case(every=80, steps=1, batch_size=1),
     **{name: Case(name) for name in (*THEIR_NAMES, "mldg", "ocr", "mixstyle", "miro", "swad")},
+    "mldg_first_order": Case("mldg_first_order", batch_size=22),
 }
 
 
@@ -68,7 +80,9 @@ def prepare_peer(folder: Path) -> None:
     (folder / "hub/checkpoints").mkdir(parents=True)
     for name in ("resnet18", "resnet50"):
         file = get_model_weights(name)["IMAGENET1K_V1"].url.rpartition("/")[2]
-        torch.save(timm.create_model(f"{name}.tv_in1k", pretrained=True).state_dict(), folder / "hub/checkpoints" / file)
+        torch.save(
+            timm.create_model(f"{name}.tv_in1k", pretrained=True).state_dict(), folder / "hub/checkpoints" / file
+        )
     (folder / "wilds/datasets").mkdir(parents=True)
     for name in ("Camelyon17", "FMoW"):
         (folder / f"wilds/datasets/{name.lower()}_dataset.py").write_text(f"{name}Dataset = None\n")
@@ -112,7 +126,7 @@ def their_command(case: Case, folder: Path) -> list[str]:
 
 
 def profile(overrides: list[str]) -> None:
-    """Print the seconds that the job's products need at the machine's peak rate, and a warm step's seconds per image."""
+    """Print the job's seconds at the machine's peak rate, a warm step's seconds per image, and that rate."""
     import torch
     from torch.utils.flop_counter import FlopCounterMode
 
@@ -139,7 +153,9 @@ def profile(overrides: list[str]) -> None:
 def in_child(call: str) -> str:
     """This process stays small, since a child's peak memory starts from its parent's."""
     code = f"from pathlib import *; from speed import *; {call}"
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), os.getenv("PYTHONPATH", "")])}
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), os.getenv("PYTHONPATH", "")])
+    }
     child = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
     if child.returncode:
         sys.exit(child.stderr)

@@ -22,6 +22,8 @@ precision: auto    # auto, bf16 or fp32
 # These change where and how a run happens, not which run it is.
 device: auto       # auto, cpu, cuda or cuda:N
 threads: null
+compile: false     # true for torch.compile, cuda_graphs for CUDA graphs as well
+data_on_device: false
 results_dir: results/runs
 data_dir: null     # else $DGBENCH_DATA_DIR, else the user's data folder
 cache_dir: null    # else $DGBENCH_CACHE_DIR, else the user's cache folder

@@ -123,12 +123,13 @@ def export_model(
     model.algorithm.load_state_dict(weights)
     model = _without_method(model)
     scores = {
-        f"{name}/{part}": value for (name, part), value in zip(record.parts, record.accuracy[choice.evaluation], strict=True)
+        f"{name}/{part}": value
+        for (name, part), value in zip(record.parts, record.accuracy[choice.evaluation], strict=True)
     }
     header = {
         "format": FORMAT,
         "classes": run.classes,
-        "preprocessing": f"RGB as a viewer shows it, resized to {model.size} x {model.size} (bilinear), scaled to 0 to 1",
+        "preprocessing": f"upright RGB on white, resized to {model.size} x {model.size} (bilinear), scaled to 0 to 1",
         "run": store.run_to_dict(replace(model.run, request={"threads": request["threads"]})),
         "origin": {"run": run.id, "method": run.method, "step": choice.step, "selection": rule, "accuracy": scores},
         "environment": record.environment,

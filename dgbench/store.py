@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import BaseFileLock, FileLock
 
 from dgbench.errors import describe, require
 from dgbench.files import write_json
@@ -67,9 +67,7 @@ class Record:
             with lock(self.folder, timeout=0):
                 state = read(self.folder).state
                 return "interrupted" if state == "running" else state
-        except Timeout:
-            return "running"
-        except PermissionError:  # someone else's folder: the record is all there is to go by
+        except OSError:  # the lock is held, or the folder is someone else's and the record is all there is to go by
             return "running"
 
 

@@ -8,9 +8,9 @@ benchmark:
 
 download:
   terms: PACS is by Li, Yang, Song and Hospedales (ICCV 2017). It states no licence; the images belong to their owners.
-  digest: DIGEST
+  digest: "3d80a7acd9a08555a246"
   sources:
     - url: https://github.com/MachineLearning2020/Homework3-PACS/archive/d586a6cf3db84896fb6cc465c7bf51bdaf6d65d8.zip
     - url: https://drive.usercontent.google.com/download?export=download&confirm=t&id=1JFr8f805nMUelQWWmfnJR3y4_SYoN5Pd
     - hub: flwrlabs/pacs
-  lists: https://raw.githubusercontent.com/DeLightCMU/RSC/bf6d280/Domain_Generalization/data/correct_txt_lists
+  lists: https://raw.githubusercontent.com/DeLightCMU/RSC/bf6d280c5d74910f009ea8963c59167252659666/Domain_Generalization/data/correct_txt_lists

@@ -1,4 +1,7 @@
-"""Attacks within an L-infinity bound: FGSM (Goodfellow et al., 2015), BIM (Kurakin et al., 2017), PGD (Madry et al., 2018)."""
+"""Attacks within an L-infinity bound.
+
+FGSM (Goodfellow et al., 2015), BIM (Kurakin et al., 2017) and PGD (Madry et al., 2018) differ only in settings.
+"""
 
 import torch
 import torch.nn.functional as F

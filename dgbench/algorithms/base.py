@@ -44,10 +44,11 @@ class Task:
 
 
 class Algorithm(nn.Module):
-    """Keep state in parameters and buffers, and it is saved and restored. The global generators are seeded each step."""
+    """State in parameters and buffers is saved and restored. The global generators are seeded at each step."""
 
     version = 1  # a built-in method raises this when its results change
     strong_view = False  # whether batches carry `x_strong`
+    second_order = False  # whether it differentiates through a gradient, which compiled code cannot
     restart_step: int | None = None  # the optimizer and its schedule start afresh at this step
 
     def __init__(self, task: Task) -> None:

@@ -1,4 +1,4 @@
-"""Mixup between domains (Zhang et al., ICLR 2018; Yan et al., 2020): blend two domains' images, and their labels alike."""
+"""Mixup between domains (Zhang et al., ICLR 2018; Yan et al., 2020): blend two domains' images and labels."""
 
 import torch
 from torch.distributions import Beta

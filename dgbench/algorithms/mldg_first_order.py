@@ -1,4 +1,7 @@
-"""First-order MLDG, as behind DomainBed's published row: the mean over pairs of grad L_i(theta) + beta grad L_j(theta')."""
+"""First-order MLDG, as behind DomainBed's published row.
+
+The gradient is the mean over pairs of domains of grad L_i(theta) + beta grad L_j(theta').
+"""
 
 import torch
 from torch.func import functional_call

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from typing import Self
 
 import torch
@@ -9,6 +10,12 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from dgbench.errors import require, unknown
+
+
+@cache
+def _compiled(mode: str) -> Callable[[nn.Module, Tensor], Tensor]:
+    """One function for all networks, so that later runs of the same shape reuse the first one's kernels."""
+    return torch.compile(lambda net, x: net(x), mode=mode)
 
 
 class Backbone(nn.Module):
@@ -32,7 +39,8 @@ class Backbone(nn.Module):
             if name not in names:
                 raise unknown("stage", name, dict(net.named_children()))
         self.net, self.input_shape, self.stages, self.freeze_bn = net, tuple(input_shape), list(stages), freeze_bn
-        self.bf16 = False
+        self.bf16 = self.has_hooks = False
+        self.compile_mode: str | None = None
         self.register_buffer("mean", mean)
         self.register_buffer("std", std)
         self.stage_shapes: list[torch.Size] = []  # without the batch dimension
@@ -46,10 +54,13 @@ class Backbone(nn.Module):
         x = (x - self.mean).div_(self.std)
         if x.ndim == 4:
             x = x.contiguous(memory_format=torch.channels_last)
+        # Compiled code does not notice new hooks. Evaluation stays plain, so that an exported model repeats it.
+        compiled = self.compile_mode and self.training and not self.has_hooks
+        net = partial(_compiled(self.compile_mode), self.net) if compiled else self.net
         if not self.bf16:
-            return self.net(x)
+            return net(x).clone() if compiled else net(x)  # a CUDA graph writes over its last output
         with torch.autocast(x.device.type, torch.bfloat16):
-            return self.net(x).float()
+            return net(x).to(torch.float32, copy=True)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -62,6 +73,8 @@ class Backbone(nn.Module):
     def hooked(self, function: Callable[[int, Tensor], Tensor | None]) -> Iterator[None]:
         """Call `function(number, output)` after each stage. What it returns, if anything, replaces the output."""
         with ExitStack() as hooks:
+            hooks.callback(setattr, self, "has_hooks", self.has_hooks)
+            self.has_hooks = True
             for number, name in enumerate(self.stages):
 
                 def hook(module: nn.Module, inputs: tuple, output: Tensor, number: int = number) -> Tensor | None:

@@ -53,7 +53,7 @@ def quoted(text: str) -> str:
 
 
 def flatten(tree: dict[str, Any], depth: int = 9, prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         nested = isinstance(value, dict) and depth > 0
         flat |= flatten(value, depth - 1, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
@@ -97,6 +97,8 @@ class Composer:
             )
         self.hydra_words = [word for word in overrides if word.lstrip("+~").startswith(("hydra.", "hydra/"))]
         self.typed = dict(word.partition("=")[::2] for word in overrides if word not in self.hydra_words)
+        # A mapping starts empty, so Hydra would want a + before each.
+        self.typed = {f"+{key}" if key.startswith("dataset.rename") else key: text for key, text in self.typed.items()}
         self.hydra = self.load([]).hydra
         require("BasicSweeper" in self.hydra.sweeper._target_, "dgbench expands sweeps itself; use draw= for a search")
         swept = {key: str(value) for key, value in (self.hydra.sweeper.params or {}).items()}
@@ -194,7 +196,7 @@ class Composer:
         # 10 and 10.0 must be one run, and 1e3 steps a whole number.
         defaults = flatten(as_dict(base, resolve=False), depth=1)
         for key, value in flatten(result, depth=1).items():
-            kind = int if key in ("steps", "epochs") else type(defaults.get(key))
+            kind: type = int if key in ("steps", "epochs") else type(defaults.get(key))
             if {kind, type(value)} == {int, float} and (kind is float or value.is_integer()):
                 parent, _, name = key.rpartition(".")
                 (result[parent] if parent else result)[name] = kind(value)

@@ -57,6 +57,8 @@ TRAINING: dict[str, Rule] = {
 REQUEST: dict[str, Rule] = {
     "device": ("auto, cpu, cuda or cuda:N", lambda value: re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(value))),
     "threads": optional(whole(1)),
+    "compile": one_of(True, False, "cuda_graphs"),
+    "data_on_device": FLAG,
     "results_dir": PATH,
     "data_dir": optional(PATH),
     "cache_dir": optional(PATH),

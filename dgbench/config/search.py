@@ -14,7 +14,7 @@ def check_range(key: str, spec: Any) -> None:
         isinstance(spec, dict)
         and set(spec) <= {"uniform", "base", "floor", "choice", "name"}
         and (spec.get("choice") or (isinstance(spec.get("uniform"), list) and len(spec["uniform"]) == 2)),
-        f"the search range of {key} must be {{uniform: [low, high]}}, optionally with base and floor, or {{choice: [...]}}",
+        f"the range of {key} must be {{uniform: [low, high]}}, with optional base and floor, or {{choice: [...]}}",
     )
 
 

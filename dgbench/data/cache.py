@@ -44,7 +44,8 @@ class ImageFile:
         self.path, self.dtype = path, dtype
 
     def read(self, field: str, rows: np.ndarray) -> np.ndarray:
-        kind, offset = (self.dtype.fields or {})[field][:2]
+        assert self.dtype.fields is not None
+        kind, offset = self.dtype.fields[field][:2]
         result = np.empty(len(rows), kind)
         with self.path.open("rb", buffering=0) as file:
             for row, into in zip(rows.tolist(), result, strict=True):

@@ -20,7 +20,7 @@ def faults(catalog: Catalog, config: dict[str, Any]) -> list[str]:
         found.append(f"{number} cannot be read; mend them, or leave them out with dataset.skip_damaged=true:{listing}")
     if config.get("benchmark") and (differences := _differences(catalog, config["benchmark"])):
         found.append(
-            f"this copy is not {catalog.name}: {'; '.join(differences)}. To use it under its own name, give dataset=folder"
+            f"this copy is not {catalog.name}: {'; '.join(differences)}. To use it anyway, give dataset=folder"
         )
     if len(catalog.classes) < 2:
         found.append(f"a dataset needs two classes or more; this one has {some(catalog.classes) or 'none'}")
@@ -29,7 +29,7 @@ def faults(catalog: Catalog, config: dict[str, Any]) -> list[str]:
     if apart and len(catalog.domains) > 1:
         listing = "; ".join(f"{domain} ({some(present.index[present[domain]])})" for domain in apart)
         found.append(
-            f"these domains share no class name with another: {listing}. Map the names with '+dataset.rename={{old:new}}'"
+            f"these domains share no class name with another: {listing}. Map them with 'dataset.rename={{old:new}}'"
         )
     return found
 

@@ -105,7 +105,7 @@ def _fetch_lists(config: dict[str, Any], data_dir: Path, lists: Path) -> None:
             (scratch / "lists").rename(lists)
     except Exception as error:
         say(
-            f"warning: the official split lists, which only protocol=dassl needs, were not fetched ({describe(error)[:200]})"
+            f"warning: could not get the split lists, which only protocol=dassl needs ({describe(error)[:200]})"
         )
 
 

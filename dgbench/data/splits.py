@@ -49,7 +49,7 @@ def official_split(catalog: Catalog, lists: Path | None) -> Split:
         }
     require(
         lists and lists.is_dir(),
-        f"no official split of {catalog.name} was found; set dataset.lists to the folder of its lists, or give split=random",
+        f"no official split of {catalog.name} was found; set dataset.lists to its folder, or give split=random",
     )
     assert lists is not None
     for domain, rows in catalog.rows.items():

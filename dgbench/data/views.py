@@ -1,6 +1,7 @@
 """Views of a dataset's examples, as tensors on the training device."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
@@ -45,12 +46,28 @@ def at_fixed_size(function: Callable[[Tensor], Tensor], x: Tensor, size: int) ->
     return function(padded)[: len(x)]
 
 
+@lru_cache(maxsize=1)  # consecutive runs share it
+def _resident(images: ImageFile | ImageArray, count: int, device: torch.device) -> dict[str, Tensor]:
+    fields = {}
+    for name in ("plain", "canvas"):
+        fields[name] = torch.empty(count, *images.read(name, np.arange(1)).shape[1:], dtype=torch.uint8, device=device)
+        for rows in chunks(np.arange(count), 256):
+            fields[name][rows[0] : rows[-1] + 1] = torch.from_numpy(images.read(name, rows))
+    return fields
+
+
 class PixelViews:
     def __init__(self, images: ImageFile | ImageArray, size: int, recipes: dict[str, Recipe], device: torch.device):
         self.images, self.size, self.recipes, self.device = images, size, recipes, device
         self.chunk = chunk_size(size, device)
+        self.resident: dict[str, Tensor] = {}
+
+    def keep_on_device(self, count: int) -> None:
+        self.resident = _resident(self.images, count, self.device)
 
     def _pixels(self, field: str, rows: np.ndarray) -> Tensor:
+        if self.resident:
+            return self.resident[field].index_select(0, to_device(rows, self.device))
         return to_device(self.images.read(field, rows), self.device)
 
     def plain(self, rows: np.ndarray) -> Tensor:

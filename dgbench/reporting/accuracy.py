@@ -139,7 +139,7 @@ def _across(title: str, sheets: list[Sheet], ddof: int) -> Table:
         first_sheet, first = max(rows.items(), key=lambda item: len(item[1].variant))
         averages = [sheet.averages[rows[sheet]] if sheet in rows else {} for sheet in sheets]
         overall = {
-            seed: np.mean([values[seed] for values in averages])
+            seed: float(np.mean([values[seed] for values in averages]))
             for seed in averages[0]
             if all(seed in values for values in averages)
         }

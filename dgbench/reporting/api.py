@@ -15,7 +15,7 @@ from dgbench.reporting.verdicts import against_erm
 from dgbench.selection import RULES, kept
 from dgbench.store import RESULTS_DIR, Record
 
-# For each table of one sheet: the stage whose runs it shows, and its maker, given ddof and whether to add published rows.
+# Each table of one sheet: the stage whose runs it shows, and its maker.
 TABLES: dict[str, tuple[str | None, Callable[[Sheet, int, bool], Table | None]]] = {
     "generalization": (None, accuracy.per_dataset),
     "comparison": (None, lambda sheet, ddof, published: against_erm(sheet)),

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -170,13 +170,11 @@ def strengths(sheet: Sheet) -> Figure:
 
 def figures(sheet: Sheet) -> Iterator[tuple[str, Figure]]:
     """Each with its name. Call this, and save the figures, with STYLE in force."""
-    makers: dict[str, Any] = {
-        "differences": differences,
-        "learning curves": curves,
-        "search": search,
-        "confusion": confusions,
+    makers: dict[str | None, dict[str, Callable[[Sheet], Figure | None]]] = {
+        None: {"differences": differences, "learning curves": curves, "search": search, "confusion": confusions},
+        "adapt": {"differences": differences},
+        "attack": {"strength": strengths},
     }
-    makers = {"adapt": {"differences": differences}, "attack": {"strength": strengths}}.get(sheet.stage or "", makers)
-    for name, make in makers.items():
+    for name, make in makers[sheet.stage].items():
         if figure := make(sheet):
             yield name, figure

@@ -24,6 +24,12 @@ def _matches(record: Record, key: str, wanted: Any) -> bool:
     return name_key(text(value)) == name_key(text(wanted))
 
 
+def _describe(row: Row, sources: tuple[str, ...], targets: tuple[str, ...]) -> str:
+    words = [f"{name}={getattr(row, name)}" for name in ("dataset", "backbone", "protocol", "algorithm")]
+    words += [f"target={'+'.join(targets) or 'none'}", f"sources={'+'.join(sources)}" * row.chosen_sources, row.variant]
+    return "\n  " + " ".join(filter(None, words))
+
+
 def find_choice(results: str | Path, where: dict[str, Any], rule: str | None) -> tuple[Choice, str]:
     """Of the runs that match, the lowest seed's best under the rule; and that rule."""
     records = [record for record in load_records(results) if record.finished and not record.run.stage]
@@ -37,12 +43,8 @@ def find_choice(results: str | Path, where: dict[str, Any], rule: str | None) ->
         for record in row.records
     }
     if len(kinds) > 1:
-        options = sorted(
-            f"\n  dataset={row.dataset} backbone={row.backbone} protocol={row.protocol} algorithm={row.algorithm} "
-            f"target={'+'.join(targets) or 'none'} {'sources=' + '+'.join(sources) if row.table_key[-1] else ''}{row.variant}"
-            for row, sources, targets in kinds
-        )
-        raise UserError(f"{len(kinds)} models match; say which, or give a run's folder:{''.join(options[:24])}")
+        options = "".join(sorted({_describe(row, sources, targets) for row, sources, targets in kinds})[:24])
+        raise UserError(f"{len(kinds)} models match; say which, or give a run's folder:{options}")
     seed = min(record.run.seed for record in matching)
     matching = [record for record in matching if record.run.seed == seed]
     run = matching[0].run

@@ -38,17 +38,18 @@ def load_records(results: Results) -> list[Record]:
     found = list(store.read_all(root, {domainbed.LOG: domainbed.read}))
     require(found, f"no runs in {root}")
     # Folders merged from several machines can hold a run twice.
-    unique = {record.run.id: record for record in sorted(reversed(found), key=lambda record: record.finished)}
-    if len(unique) < len(found):
-        say(
-            f"warning: {count(len(found) - len(unique), 'run')} repeat the settings, seed and draw of another, and count once"
-        )
-    return list(unique.values())[::-1]
+    unique: dict[str, Record] = {}
+    for record in sorted(found, key=lambda record: not record.finished):
+        unique.setdefault(record.run.id, record)
+    if repeats := len(found) - len(unique):
+        say(f"warning: left out {count(repeats, 'run')} with the same settings, target, seed and draw as another")
+    return list(unique.values())
 
 
 def load_results(results: Results = store.RESULTS_DIR) -> pd.DataFrame:
     """One row per finished run, step, domain and split. `target` joins several with +, and accuracy is 0 to 1."""
-    runs, blocks, parts = [], [], []
+    runs, blocks = [], []
+    parts: list[list[str]] = []
     for row in group_rows(load_records(results)):
         for record in (record for record in row.records if record.finished and record.steps):
             run, accuracy = record.run, np.array(record.accuracy)

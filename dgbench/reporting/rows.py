@@ -26,6 +26,7 @@ class Row:
         run = self.records[0].run
         self.dataset, self.backbone, self.protocol = run["dataset"], run["backbone"], run["protocol"]
         self.origin, self.algorithm, self.stage = run.settings.get("origin", "dgbench"), run.method, run.stage
+        self.chosen_sources = "sources" in run.settings
 
     @property
     def label(self) -> str:
@@ -33,8 +34,7 @@ class Row:
 
     @property
     def table_key(self) -> tuple:
-        chosen_sources = "sources" in self.records[0].run.settings
-        return self.dataset, self.backbone, self.protocol, self.origin, self.stage or "", chosen_sources
+        return self.dataset, self.backbone, self.protocol, self.origin, self.stage or "", self.chosen_sources
 
     def without(self, groups: Sequence[str]) -> dict[str, Any]:
         return {key: value for key, value in self.settings.items() if group_of(key) not in (*groups, "search")}

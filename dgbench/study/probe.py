@@ -44,7 +44,7 @@ class NoiseFeatures:
 
 def seconds_per_call(function: Callable[[], object], device: torch.device) -> float:
     """Per call, after a first call to warm up."""
-    times = []
+    times: list[float] = []
     while len(times) < 2 or sum(times[1:]) < 0.3:
         start = time.perf_counter()
         function()

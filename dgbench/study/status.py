@@ -64,10 +64,10 @@ def status(folder: Path) -> str:
         lines += [f"    and {len(group) - 5} more"] * (len(group) > 5)
     if not all(record.finished for record in records):
         left, parallel = seconds_left(records), max(1, counts["running"])
-        estimate = "unknown until a similar run has made progress"
-        lines.append(
-            f"Time remaining: {estimate if left is None else f'about {human_time(left / parallel)}, {parallel} at a time'}"
-        )
+        if left is None:
+            lines.append("Time remaining: unknown until a similar run has made progress")
+        else:
+            lines.append(f"Time remaining: about {human_time(left / parallel)}, at {count(parallel, 'run')} at a time")
         if not counts["running"]:
             lines.append("Nothing is running. Unless jobs are waiting in a queue, repeat the study's command to go on.")
     return "\n".join(lines)

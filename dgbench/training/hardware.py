@@ -65,7 +65,8 @@ def seed_generators(device: torch.device, *key: int | str) -> None:
 
 @cache
 def describe_machine(device: torch.device) -> dict[str, Any]:
-    cpu = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", platform.machine())
+    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)  # older releases of torch lack it
+    cpu = capabilities().get("cpu_name", platform.machine())
     packages = {name: version(name) for name in ("dgbench", "torch", "timm", "numpy", "pillow")}
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else cpu
     return {"device": device.type, "hardware": hardware, "python": platform.python_version(), **packages}

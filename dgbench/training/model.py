@@ -44,6 +44,8 @@ def make_algorithm(run: Run, device: torch.device, base: Backbone | Tensor) -> A
         isinstance(factory, type) and issubclass(factory, Algorithm),
         f"{run['algorithm._target_']} must be a subclass of dgbench.Algorithm",
     )
+    if (mode := run.request.get("compile")) and not factory.second_order:
+        backbone.compile_mode = "reduce-overhead" if mode == "cuda_graphs" else "default"
     return components.build(run.group("algorithm"), task).to(device)
 
 

@@ -1,5 +1,7 @@
 """A run's data and model, ready on its device."""
 
+from typing import Any
+
 import torch
 
 from dgbench.algorithms.base import Algorithm
@@ -51,10 +53,15 @@ class Setup:
             bf16 = features.bf16
         else:
             self.algorithm = make_algorithm(run, device, make_backbone(run, device, blank))
-            self.views = PixelViews(self.dataset.images, run["dataset.image_size"], recipes(run), device)
+            self.views = pixels = PixelViews(self.dataset.images, run["dataset.image_size"], recipes(run), device)
+            if run.request.get("data_on_device"):
+                pixels.keep_on_device(len(self.labels))
             bf16 = self.algorithm.backbone.bf16
         self.sampler = Sampler(
             self.views, self.labels, training, run["batch_size"], run.seed, run["class_balanced"], device
         )
         self.threads = thread_count(run, self.algorithm)
-        self.environment = describe_machine(device) | {"precision": "bf16" if bf16 else "fp32", "threads": self.threads}
+        self.environment: dict[str, Any] = describe_machine(device) | {
+            "precision": "bf16" if bf16 else "fp32",
+            "threads": self.threads,
+        }

@@ -16,6 +16,8 @@ def ensure_weights(choice: Choice, request: dict) -> Path:
     """`request` says where the data is now. The run's record stays as it is."""
     record, step = choice.record, choice.step
     path = record.weights(step)
+    if path.exists():  # checked first without the lock, which a read-only folder would refuse
+        return path
     with store.lock(record.folder):
         if path.exists():
             return path
@@ -28,7 +30,7 @@ def ensure_weights(choice: Choice, request: dict) -> Path:
         assert trainer.best is not None
         if repeat.accuracy[-1] != record.accuracy[choice.evaluation]:
             say(
-                "warning: the repeat's accuracies differ from the record's, as they can on another device or thread count"
+                "warning: the repeat's accuracies differ from the record's; the device or thread count may have changed"
             )
         save_weights(path, trainer.best[1])
         shutil.rmtree(repeat.folder, ignore_errors=True)

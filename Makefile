@@ -1,0 +1,40 @@
+# Each target sets up .venv first. ARGS adds overrides: make pacs ARGS="backbone=resnet18 steps=300"
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+READY = $(VENV)/.installed
+STUDIES = demo quick spurious pacs officehome vlcs defaults domainbed adaptation robustness
+
+.PHONY: help install test lint benchmark report speed $(STUDIES)
+
+help:
+	@echo "studies: benchmark $(STUDIES)"
+	@echo "others:  install test lint report speed"
+
+install: $(READY)
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --editable '.[dev]'
+	touch $@
+
+$(STUDIES): $(READY)
+	$(BIN)/dgbench -cn $@ download=true $(ARGS)
+
+benchmark: defaults
+
+report: $(READY)
+	$(BIN)/dgbench report $(ARGS)
+	$(BIN)/dgbench report $(ARGS) --format html --output results/report.html
+
+# make speed DOMAINBED=path/to/checkout ARGS="reference resnet50"
+speed: $(READY)
+	$(BIN)/python benchmarks/speed.py $(if $(DOMAINBED),--domainbed "$(DOMAINBED)") $(ARGS)
+
+test: $(READY)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy

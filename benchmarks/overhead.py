@@ -1,0 +1,128 @@
+"""The cost of everything but training: sweeps, plans, reports and the image cache. Run this on an idle machine."""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from speed import in_child, timed
+
+from dgbench import store
+from dgbench.places import data_dir
+
+DGBENCH = [sys.executable, "-m", "dgbench"]
+THEIR_NAMES = {"erm": "ERM", "groupdro": "GroupDRO", "irm": "IRM", "mldg": "MLDG", "vrex": "VREx", "ocr": "CORAL"}
+
+
+def show(name: str, value: str) -> None:
+    print(f"| {name} | {value} |", flush=True)
+
+
+def sweeps(folder: Path, arguments: argparse.Namespace) -> None:
+    def seconds(*words: str) -> float:
+        return timed([*DGBENCH, *words], folder, {})[0]
+
+    one = seconds("steps=1", "target=rot0", "results_dir=one")
+    study: tuple[str, ...] = (
+        "steps=1",
+        "algorithm=erm,irm,vrex,groupdro,ocr",
+        "lr=0.1,0.01",
+        "seed=range(5)",
+        "draw=range(5)",
+    )
+    show("A run of one step, in a study of 1,000", f"{(seconds(*study) - one) / 999:.3f} s")
+    show("That study again, when finished", f"{seconds(*study):.1f} s")
+    seconds("algorithm=erm,irm", "steps=5", "seed=0,1,2", "results_dir=small")
+    for words in (["--help"], ["status", "small"], ["report", "small"]):
+        show(f"`dgbench {words[0]}`" + ", 24 runs" * (len(words) - 1), f"{seconds(*words):.2f} s")
+    study = ("-cn", "demo", "seed=0", f"results_dir={folder}/planned")
+    estimate = float(in_child(f"import dgbench; print(dgbench.plan_study(*{study[2:]}, study='demo').seconds)"))
+    show("`plan` for `-cn demo seed=0`, and the real time", f"{estimate:.0f} s, {seconds(*study):.0f} s")
+
+
+def write_studies(folder: Path) -> None:
+    """The full study with pairs, with random accuracies, in both projects' formats."""
+    from dgbench.study.expand import expand
+
+    os.fsync = lambda _: None  # type: ignore[assignment]
+    steps = [*range(0, 5000, 300), 5000]
+    for run in expand(["selection=leave-one-out", f"data_dir={folder}"], "domainbed", outline=True).runs:
+        parts = [[name, part] for name in run.domains for part in ("in", "out") if part == "out" or name in run.targets]
+        numbers = [[random.uniform(0.5, 1) for _ in parts] for _ in steps]
+        record = store.Record(run, folder / "ours" / run.id, "done", steps=steps, parts=parts, sizes=[400] * len(parts))
+        losses: list[list[float | None]] = [[round(value, 6) for value in row] for row in numbers]
+        replace(record, accuracy=numbers, loss=losses, training=[{"loss": 0.123456}] * len(steps)).save()
+        args = {
+            "dataset": {"pacs": "PACS", "officehome": "OfficeHome", "vlcs": "VLCS"}[run["dataset"]],
+            "algorithm": THEIR_NAMES[run.method],
+            "test_envs": [run.domains.index(name) for name in run.targets],
+            "trial_seed": run.seed,
+            "hparams_seed": run.draw,
+            **dict.fromkeys(("steps", "checkpoint_freq", "hparams")),
+        }
+        common = {"args": args, "hparams": {key: run[key] for key in ("lr", "batch_size", "weight_decay")}, "loss": 0.1}
+        keys = [f"env{number}_{part}_acc" for number in range(4) for part in ("in", "out")]
+        lines = [json.dumps(common | {"step": step} | {key: random.random() for key in keys}) + "\n" for step in steps]
+        (place := folder / "theirs" / run.id).mkdir(parents=True)
+        (place / "results.jsonl").write_text("".join(lines))
+        (place / "done").touch()
+
+
+def reports(folder: Path, arguments: argparse.Namespace) -> None:
+    in_child(f"from overhead import *; write_studies({folder!r}); prepare_peer({folder / 'peer'!r})")
+    for rule in ("source", "leave-one-out", "oracle"):
+        show(
+            f"`report` on 10,800 runs, {rule}",
+            f"{timed([*DGBENCH, 'report', 'ours', '--selection', rule], folder, {})[0]:.1f} s",
+        )
+    show("`report` on as many DomainBed runs", f"{timed([*DGBENCH, 'report', 'theirs'], folder, {})[0]:.1f} s")
+    if arguments.domainbed:
+        command = [sys.executable, "-m", "domainbed.scripts.collect_results", f"--input_dir={folder}/theirs"]
+        seconds = timed(command, arguments.domainbed, {"PYTHONPATH": str(folder / "peer")})[0]
+        show("DomainBed's `collect_results` on those, all three rules", f"{seconds:.1f} s")
+
+
+OPEN = """
+import sys, time
+from dgbench.config.settings import single_request
+from dgbench.data.dataset import Dataset
+request = single_request(["dataset=folder", "dataset.path=images", "cache_dir=cache"])[1]
+start = time.perf_counter()
+Dataset(request).images
+open("seconds", "w").write(str(time.perf_counter() - start))
+"""
+
+
+def cache(folder: Path, arguments: argparse.Namespace) -> None:
+    files = sorted(arguments.pacs.glob("*/*/*"))
+    for name, chosen in (("a tenth of PACS", files[::10]), ("PACS", files)):
+        place = folder / name
+        for file in chosen:
+            (link := place / "images" / file.relative_to(arguments.pacs)).parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(file.absolute())
+        for action in ("Caching", "Reopening"):
+            memory = timed([sys.executable, "-c", OPEN], place, {})[1]
+            show(f"{action} {name}", f"{float((place / 'seconds').read_text()):.2f} s, {memory:.2f} GB")
+        shutil.rmtree(place)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (cache, sweeps, reports)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--domainbed", type=Path, help="a checkout")
+    parser.add_argument("--pacs", type=Path, default=data_dir({}) / "PACS")
+    arguments = parser.parse_args()
+    print("| What | Result |\n|:--|--:|")
+    for name in [arguments.only] if arguments.only else parts:
+        with tempfile.TemporaryDirectory() as folder:
+            parts[name](Path(folder), arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+"""What several test files need."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+
+from dgbench.run import Run
+from dgbench.store import Record
+from dgbench.study.expand import expand
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared" / "data"
+ALGORITHMS = sorted(path.stem for path in (ROOT / "conf/algorithm").glob("*.yaml"))
+TINY = ("backbone=cnn", "dataset.image_size=16", "steps=4", "eval_every=2", "batch_size=4")
+SHORT = ("target=rot0", "steps=6", "eval_every=2", "batch_size=8")
+
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the real files in ../shared/data")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def opt_in(name, need):
+    return pytest.mark.skipif(not os.getenv(name), reason=f"needs {need}; set {name}")
+
+
+def picture(seed, label=0, size=(20, 24)):
+    """Noise whose brightest channel tells the class."""
+    pixels = np.random.default_rng(seed).integers(0, 128, (*size, 3), dtype=np.uint8)
+    pixels[..., label % 3] += 100
+    return Image.fromarray(pixels)
+
+
+def make_tree(root, domains=("a", "b", "c"), classes=("cat", "dog"), images=6):
+    for d, domain in enumerate(domains):
+        for c, name in enumerate(classes):
+            folder = Path(root, domain, name)
+            folder.mkdir(parents=True, exist_ok=True)
+            for number in range(images):
+                picture([d, c, number], c).save(folder / f"{number:03}.png")
+    return Path(root)
+
+
+def folder(path="own"):
+    return "dataset=folder", f"dataset.path={path}", *TINY
+
+
+def one_run(*overrides):
+    (run,) = expand(overrides).runs
+    return run
+
+
+def catalog_of(*overrides):
+    (dataset,) = expand(overrides).datasets.values()
+    return dataset.catalog
+
+
+def weights_of(record):
+    (path,) = record.folder.glob("weights-*.safetensors")
+    return load_file(path)
+
+
+def same_weights(a, b):
+    return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)
+
+
+def write_method(name, body, settings="weight: 1.0"):
+    """A user's method in the current folder. `body` is the inside of its class."""
+    header = "import os\nimport numpy as np\nimport torch\nfrom dgbench import Algorithm\n"
+    header += "from dgbench.algorithms.base import risks\n\n\nclass Method(Algorithm):\n"
+    header += "    def __init__(self, task, weight):\n        super().__init__(task)\n        self.weight = weight\n\n"
+    Path(f"{name}.py").write_text(header + textwrap.indent(textwrap.dedent(body), "    "))
+    Path("conf/algorithm").mkdir(parents=True, exist_ok=True)
+    Path(f"conf/algorithm/{name}.yaml").write_text(f"_target_: {name}.Method\n{settings}\n")
+
+
+def command(*words):
+    return [sys.executable, "-m", "dgbench", *map(str, words)]
+
+
+def in_new_process(*words, **options):
+    return subprocess.run(command(*words), capture_output=True, text=True, **options)
+
+
+def made_up(accuracy, targets=("a",), seed=0, draw=0, state="done", domains=("a", "b", "c"), root="runs", **settings):
+    """A stored run with the given accuracies: a number, or [evaluation][domain][in, out]."""
+    values = np.full((2, len(domains), 2), accuracy) if np.isscalar(accuracy) else np.array(accuracy)
+    precision = settings.pop("precision_used", "fp32")
+    defaults = {"algorithm": "erm", "dataset": "toy", "backbone": "cnn", "protocol": "domainbed", "lr": 0.1}
+    settings = defaults | {"protocol.selection": "source", "steps": 10, "batch_size": 8} | settings
+    search = {"lr": {"uniform": [0, 1]}} if draw else {}
+    sources = [name for name in domains if name not in targets]
+    request = {"results_dir": str(root), "given": [], "command": []}
+    run = Run(
+        settings,
+        {"lr": draw / 100} if draw else {},
+        search,
+        sources,
+        list(targets),
+        seed,
+        draw,
+        list(domains),
+        ["x", "y"],
+        request,
+    )
+    record = Record(run, run.folder, state, seconds=1.0, progress=1.0)
+    record.environment = {"precision": precision, "device": "cpu", "hardware": "test"}
+    record.steps = list(range(0, 10 * len(values), 10))
+    record.parts = [[name, part] for name in domains for part in ("in", "out")]
+    record.sizes, record.accuracy = [10] * len(record.parts), values.reshape(len(values), -1).tolist()
+    return record

@@ -1,0 +1,206 @@
+import io
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from support import ROOT, SHORT, folder, made_up, make_tree
+
+import dgbench
+from dgbench.reporting.api import NAMES
+
+NASTY = ("a_b%c&d#$x$", "<script>alert(1)</script>", "=1+1", "[x]{\\y}^~|*")
+
+
+def row(value, seeds=(0, 1, 2), **settings):
+    return [made_up(value + seed / 100, [target], seed, **settings) for target in "abc" for seed in seeds]
+
+
+def test_cells_and_averages():
+    values = {("a", 0): 0.6, ("a", 1): 0.8, ("b", 0): 0.9, ("b", 1): 0.7}
+    records = [made_up(value, [target], seed, domains="ab") for (target, seed), value in values.items()]
+    table = pd.read_csv(io.StringIO(dgbench.report(records, format="csv")))
+    assert table[["mean", "stderr", "n"]].values.ravel() == pytest.approx([70, 10, 2, 80, 10, 2, 75, 0, 2])
+    assert dgbench.table(records, ddof=0).stderr[0] == pytest.approx(10 / 2**0.5)
+    assert dgbench.table(records, "metrics").set_index("metric")["mean"]["worst_domain"] == pytest.approx(65)
+
+
+def test_one_seed_has_no_error():
+    assert "± 0.0" not in dgbench.report(row(0.8, [0]) + row(0.7, [0], algorithm="irm"))
+    assert dgbench.table(row(0.8, [0])).stderr.isna().all()
+
+
+@pytest.mark.parametrize(
+    "setting", [{"backbone": "mlp"}, {"steps": 20}, {"lr": 0.2}, {"protocol": "frozen"}, {"dataset.digest": "0f"}]
+)
+def test_different_settings_are_never_pooled(setting):
+    table = dgbench.table(row(0.8, [0]) + row(0.6, [1], **setting))
+    assert set(table.n) == {1} and not table.duplicated(["backbone", "protocol", "variant", "target"]).any()
+
+
+def test_each_row_meets_the_erm_of_its_own_settings():
+    records = row(0.8) + row(0.6, steps=20) + row(0.81, algorithm="irm") + row(0.65, algorithm="irm", steps=20)
+    records += row(0.9, algorithm="vrex", steps=30)
+    table = dgbench.table(records, "comparison").set_index("variant")
+    assert table.difference.to_dict() == pytest.approx({"steps=10": 1, "steps=20": 5})
+    assert "Not compared" in dgbench.report(records)
+
+
+def test_a_protocols_own_rate_for_erm_still_pairs():
+    records = dgbench.run_study("protocol=tllib", "algorithm=erm,vrex", *SHORT)
+    assert [record.run["lr"] for record in records] == [1e-3, 5e-4]
+    assert dgbench.table(records, "comparison")[["algorithm", "variant"]].values.tolist() == [["vrex", ""]]
+
+
+def test_draws_with_a_pinned_value_are_their_own_row():
+    dgbench.run_study(*SHORT, "draw=0,1")
+    dgbench.run_study(*SHORT, "draw=0,1", "lr=0.003")  # the default, so draw 0 is shared
+    table = dgbench.table()
+    assert table.variant.nunique() == 2 and set(table.draws) == {2}
+
+
+def test_gaps_are_explained():
+    records = row(0.8) + row(0.7, [0, 1], algorithm="irm") + row(0.8, draw=1) + [made_up(0.52, algorithm="ocr")]
+    records += [
+        made_up(0.99, ["b"], algorithm="ocr", state="running"),
+        made_up(0.9, algorithm="vrex", precision_used="bf16"),
+    ]
+    text = " ".join(dgbench.report(records).split())
+    for note in (
+        "left out: ocr on b",
+        "Not run: vrex on b/c, ocr on c",
+        "source validation: ocr on a",
+        "mixes precisions",
+    ):
+        assert note in text
+    assert "erm: 2 draws, seeds 0,1,2; irm: 1 draw, seeds 0,1" in text and "99.0" not in text
+    assert "run with selection=leave-one-out" in " ".join(dgbench.report(records, "leave-one-out").split())
+
+
+def test_a_cell_that_lost_a_seed_is_marked_and_not_ranked():
+    records = row(0.6) + row(0.7, algorithm="vrex") + row(0.9, algorithm="irm")
+    records[-1].state = "diverged"
+    lines = {
+        line.split()[1]: line
+        for line in dgbench.report(records, "oracle", "markdown", ["generalization"]).splitlines()
+        if "|" in line
+    }
+    assert lines["irm"].count("†") == 2 and lines["irm"].count("**") == 4 and lines["vrex"].count("**") == 4
+    assert dgbench.table(records, "comparison", "oracle").algorithm.tolist() == ["vrex"]
+
+
+def test_a_damaged_record_is_named_and_a_newer_one_refused(cli):
+    records = row(0.8)
+    for record in records:
+        record.save()
+    path = records[0].folder / "run.json"
+    whole = path.read_text()
+    path.write_text(whole[:50])
+    output = cli("report", "runs")
+    assert str(path) in output.err and "Unequal" not in output.err and "81.5" in output.out
+    path.write_text(whole.replace('"format":1', '"format":99'))
+    assert "newer dgbench" in cli("report", "runs", fails=True).err
+
+
+@pytest.mark.parametrize("form", ["text", "markdown", "csv", "latex"])
+def test_oracle_and_published_numbers_are_marked(form):
+    domains = ("art_painting", "cartoon", "photo", "sketch")
+    records = [made_up(0.7, [name], domains=domains, dataset="pacs") for name in domains]
+    assert (
+        "oracle" in dgbench.report(records, "oracle", form).lower()
+        and "oracle" not in dgbench.report(records, format=form).lower()
+    )
+    lines = [line for line in dgbench.report(records, format=form, published=True).splitlines() if "85.5" in line]
+    assert lines and all("published" in line for line in lines)
+
+
+def test_the_table_across_datasets():
+    table = dgbench.table(row(0.8) + row(0.6, dataset="other") + row(0.5, algorithm="irm"), "summary")
+    assert table["mean"].tolist() == pytest.approx([61, 81, 71, float("nan"), 51, float("nan")], nan_ok=True)
+
+
+def test_the_printed_command_reruns_the_chosen_run(cli):
+    make_tree("my data", domains=("Leeds, UK", "it's", "c"))
+    cli(*folder("my data"), "algorithm=irm", "draw=1,2", "target=it's")
+    cli(*folder("my data"), "sources=Leeds, UK")
+    cli("-cn", "demo", "algorithm=erm,ocr", "algorithm.weight=0.3", "seed=1", *SHORT)
+    chosen = dgbench.select()
+    assert len(chosen) == 5
+    for command in chosen.command:
+        assert "1 run: 1 done" in cli(*shlex.split(command)[1:]).err
+
+
+@pytest.fixture
+def nasty():
+    return [
+        made_up(
+            0.6 + number / 10 + seed * number / 100,
+            [target],
+            seed,
+            draw,
+            domains=NASTY,
+            algorithm=name,
+            dataset=NASTY[0],
+        )
+        for number, name in enumerate(("erm", *NASTY[1:]))
+        for target in NASTY
+        for seed in range(2)
+        for draw in range(2)
+    ]
+
+
+def test_names_stay_text(nasty):
+    table = pd.read_csv(io.StringIO(dgbench.report(nasty, format="csv")))
+    assert set(table.target) == {NASTY[0], NASTY[1], "'=1+1", NASTY[3], "average"}
+    markdown = dgbench.report(nasty, format="markdown", tables=["generalization"])
+    assert "<script" not in markdown
+    assert {len(re.findall(r"(?<!\\)\|", line)) for line in markdown.splitlines() if line.startswith("|")} == {7}
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_latex_compiles(nasty):
+    tables = dgbench.report(nasty, format="latex", tables=NAMES)
+    assert "protocol domainbed, source selection" in tables and "2 draws, 2 seeds" in tables
+    Path("paper.tex").write_text(
+        f"\\documentclass{{article}}\\usepackage{{booktabs}}\\begin{{document}}\n{tables}\\end{{document}}"
+    )
+    result = subprocess.run(
+        ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"], capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout[-1500:]
+
+
+def test_the_page_is_self_contained_and_the_figures_are_saved(cli):
+    make_tree("own", domains=NASTY[::2], classes=("$a^$", "<b>"))
+    cli(*folder(), "algorithm=erm,vrex", "seed=0,1", "draw=0,1", "dataset.name=<script>x")
+    cli("report", "--output", "report.html", "--figures", "figures")
+    page = Path("report.html").read_text()
+    assert "<script" not in page and "&lt;script&gt;x" in page and page.count("<img") == 4
+    assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
+    assert [path.read_bytes()[:4] for path in Path("figures").iterdir()] == [b"%PDF"] * 4
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_the_page_opens_in_a_browser(nasty, tmp_path):
+    # The policy turns any request into a console error, and the script reports the images that did not decode.
+    policy = """<meta http-equiv="Content-Security-Policy" content="default-src data: 'unsafe-inline'">"""
+    probe = "<script>onload = () => document.title = [...document.images].map(i => i.naturalWidth > 0)</script>"
+    page = dgbench.report(nasty, format="html")
+    Path("page.html").write_text(page.replace("<head>", f"<head>{policy}{probe}"))
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync"
+    flags += " --enable-logging=stderr --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
+    command = ["chromium", *flags.split(), f"--user-data-dir={tmp_path}/profile", f"file://{tmp_path}/page.html"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert "<title>true,true,true</title>" in result.stdout and "CONSOLE" not in result.stderr
+
+
+@pytest.mark.parametrize("study", sorted(path.parent.name for path in ROOT.glob("results/published/*/table.md")))
+def test_each_published_table_follows_from_its_records(study):
+    """These records have format 1, so this also holds later releases to reading it."""
+    place = ROOT / "results/published" / study
+    assert dgbench.report(place, format="markdown") == (place / "table.md").read_text()

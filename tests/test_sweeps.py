@@ -1,0 +1,174 @@
+"""Studies that are killed, repeated, doubled and launched in parallel."""
+
+import multiprocessing
+import random
+import signal
+import subprocess
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from support import ALGORITHMS, SHORT, command, in_new_process, made_up, one_run, same_weights, weights_of, write_method
+
+import dgbench
+from dgbench import store
+from dgbench.study import launchers
+from dgbench.study.expand import expand
+from dgbench.study.runner import execute
+from dgbench.study.status import seconds_left
+
+PLAIN = "def loss(self, batch):\n    return {'loss': self.weight * risks(self(batch.x), batch.y).mean()}"
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.0002)
+
+
+def checkpoint_stamp(run):
+    path = run.folder / store.CHECKPOINT
+    return path.exists() and path.stat().st_mtime_ns
+
+
+def test_killed_runs_end_bit_for_bit_the_same(tmp_path):
+    context = multiprocessing.get_context("forkserver")  # starts a worker without importing torch again
+    context.set_forkserver_preload(["dgbench.study.runner", "dgbench.data.digits", "torch._dynamo"])
+    chance, kills, during_write = random.Random(0), 0, 0
+    for name in ALGORITHMS:
+        words = (f"algorithm={name}", "target=rot0", "steps=40", "eval_every=7", "batch_size=8", "dropout=0.1")
+        alone = execute(one_run(*words, f"results_dir={tmp_path}/alone"))
+        run = one_run(*words, f"results_dir={tmp_path}/killed", "checkpoint_seconds=0")
+        for aim_at_write in (False, True):
+            before, worker = checkpoint_stamp(run), context.Process(target=execute, args=[run])
+            worker.start()
+            wait_for(lambda run=run, before=before: checkpoint_stamp(run) != before)
+            time.sleep(chance.uniform(0, 0.04))
+            if aim_at_write:
+                wait_for(lambda run=run, worker=worker: any(run.folder.glob(".checkpoint*")) or not worker.is_alive())
+            worker.kill()
+            worker.join()
+            kills += store.find(run).live_state() == "interrupted"
+            during_write += any(run.folder.glob(".checkpoint*"))
+        resumed = execute(replace(run, request=run.request | {"checkpoint_seconds": 99}))
+        assert (resumed.accuracy, resumed.loss, resumed.training) == (alone.accuracy, alone.loss, alone.training), name
+        assert same_weights(weights_of(resumed), weights_of(alone)), name
+        assert not list(run.folder.glob("*checkpoint*"))
+    assert kills >= 20 and during_write >= 3
+
+
+def test_ctrl_c_then_the_same_command_goes_on(cli):
+    log = "def loss(self, batch):\n    print(batch.step, file=open('steps', 'a'))\n" + PLAIN.partition("\n")[2]
+    write_method("logged", log)
+    words = ("algorithm=logged", "target=rot0", "steps=150", "batch_size=4", "checkpoint_seconds=0")
+    process = subprocess.Popen(command(*words), stderr=subprocess.PIPE, text=True)
+    wait_for(lambda: Path("steps").exists() and len(Path("steps").read_text().split()) > 10)
+    assert "1 running" in cli("status").out
+    process.send_signal(signal.SIGINT)
+    assert "Interrupted" in process.communicate()[1] and process.returncode == 130
+    assert "1 interrupted" in cli("status").out and dgbench.load_results().empty
+    cli(*words[:-1])
+    assert 150 <= len(Path("steps").read_text().split()) <= 151
+
+
+@pytest.mark.parametrize("launcher", ["basic", "joblib"])
+def test_failures_are_all_listed_and_retried(launcher, cli):
+    body = """
+    def loss(self, batch):
+        if self.weight > 1 and not os.path.exists("mended"):
+            raise ValueError(f"weight {self.weight:g} is cursed")
+        return {"loss": risks(self(batch.x), batch.y).mean()}
+    """
+    write_method(f"cursed_{launcher}", body)
+    words = (f"algorithm=cursed_{launcher}", "algorithm.weight=2,3,1", *SHORT, f"hydra/launcher={launcher}")
+    output = cli(*words, fails=True)
+    assert "weight 2 is cursed" in output.err and "weight 3 is cursed" in output.err and "weight=1" in output.out
+    status = cli("status").out
+    assert "1 done, 2 failed" in status and "weight 3 is cursed" in status
+    Path("mended").touch()
+    assert "1 done, 2 to do" in cli(*words).err
+
+
+def test_a_crash_under_joblib_spares_the_waiting_runs(cli):
+    write_method("crashes", "def loss(self, batch):\n    os._exit(1)")
+    words = ("algorithm=crashes,erm,vrex,irm", *SHORT, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
+    assert "crashes rotated_digits target=rot0 seed=0: its process died" in cli(*words, fails=True).err
+    assert {"vrex", "irm"} <= set(dgbench.load_results().algorithm)
+
+
+def test_two_launches_at_once_do_each_run_once():
+    log = "def loss(self, batch):\n    print(batch.step, file=open('steps', 'a'))\n" + PLAIN.partition("\n")[2]
+    write_method("counted", log)
+    words = command("algorithm=counted", "steps=100", "batch_size=4")
+    rivals = [subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) for _ in range(2)]
+    tables = [rival.communicate()[0] for rival in rivals]
+    assert [rival.returncode for rival in rivals] == [0, 0] and tables[0] == tables[1]
+    assert len(Path("steps").read_text().split()) == 400
+
+
+def test_edited_code_gives_new_runs_and_a_new_row(cli):
+    Path("factor.py").write_text("VALUE = 1\n")
+    write_method("edited", "def loss(self, batch):\n    import factor\n" + PLAIN.partition("\n")[2])
+    cli("algorithm=edited", *SHORT)
+    Path("factor.py").write_text("VALUE = 22\n")
+    assert "start Python again" in cli("algorithm=edited", *SHORT, fails=True).err
+    assert "0 done, 1 to do" in in_new_process("algorithm=edited", *SHORT).stderr
+    variants = set(dgbench.table().variant)
+    assert len(variants) == 2 and all(variant.startswith("code=") for variant in variants)
+
+
+def test_joblib_gives_the_table_of_the_basic_launcher(cli):
+    words = ("algorithm=erm,ocr", "seed=0,1", *SHORT)
+    assert (
+        cli(*words).out == cli(*words, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "results_dir=parallel").out
+    )
+    assert dgbench.load_results().equals(dgbench.load_results("parallel"))
+
+
+def test_each_job_takes_a_free_visible_gpu(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
+    with launchers.free_gpu(Path("locks"), 2) as first, ExitStack() as other:
+        assert (first, other.enter_context(launchers.free_gpu(Path("locks"), 2))) == (0, 1)
+        monkeypatch.setattr(time, "sleep", lambda _: other.close())  # a third job waits until the second ends
+        with launchers.free_gpu(Path("locks"), 2) as third:
+            assert third == 1
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,2")  # another study shares GPU 2 under another index
+        with launchers.free_gpu(Path("locks"), 2) as fourth:
+            assert fourth == 0
+
+
+def test_large_studies_keep_no_weights_unless_asked():
+    words = ("steps=3", "eval_every=1", "batch_size=4", "seed=range(4)")
+    records = dgbench.run_study(*words)
+    before = [(record.folder / store.RECORD).read_bytes() for record in records]
+    assert not list(Path("results").rglob("*.safetensors"))
+    dgbench.run_study(*words, "keep_weights=true")
+    assert [(record.folder / store.RECORD).read_bytes() for record in records] == before
+    direct = dgbench.run_study(*words[:-1], "results_dir=small")
+    assert all(same_weights(weights_of(a), weights_of(b)) for a, b in zip(direct, records, strict=False))
+
+
+def test_the_full_study_is_counted_without_its_data():
+    assert len(expand([], "domainbed", outline=True).runs) == 4320
+    assert len(expand(["selection=leave-one-out"], "domainbed", outline=True).runs) == 10800
+
+
+def test_plan_launches_nothing_and_knows_what_is_done(cli):
+    assert "4 runs: 0 done, 4 to do" in cli("plan", *SHORT[1:]).out and not Path("results").exists()
+    cli(*SHORT)
+    plan = dgbench.plan_study(*SHORT[1:])
+    assert (plan.runs, plan.to_do) == (4, 3) and plan.seconds > 0 and plan.results_bytes > 3 * 100_000
+
+
+def test_time_remaining_follows_the_pace_of_like_runs():
+    done, waiting, half = (
+        made_up(0.5),
+        made_up(0.5, state="pending", steps=30),
+        made_up(0.5, state="running", algorithm="ocr"),
+    )
+    waiting.progress, half.progress, half.seconds = 0, 0.5, 4
+    assert seconds_left([done, waiting, half]) == pytest.approx(3 + 4)
+    assert seconds_left([waiting]) is None
