@@ -34,7 +34,6 @@ max_jobs: null     # the most tasks in a SLURM array; null asks the cluster
 
 dataset:
   name: null
-  path: null
   image_size: 224
   rename: {}
   rename_domains: {}

@@ -3,6 +3,7 @@
 import math
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
@@ -55,8 +56,8 @@ class Checks:
     def trainer(self, run: Run | None = None, folder: Path | None = None) -> Trainer:
         return Trainer(Record(run or self.run, folder or self.folder / str(next(self.numbers))))
 
-    def trained(self, run: Run | None = None, until: int | None = None) -> Trainer:
-        trainer = self.trainer(run)
+    def trained(self, until: int | None = None) -> Trainer:
+        trainer = self.trainer()
         trainer.train(until)
         return trainer
 
@@ -113,19 +114,22 @@ class Checks:
         return f"changing {', '.join(idle)} changes nothing; is a term detached or unused?" if idle else None
 
     def _matters(self, key: str) -> bool:
-        for until in (min(SHORT_STEPS, self.run["steps"]), None):  # most show at once
-            before = self._outcome(self.run, until)
-            for value in neighbours(self.run[key]):
-                try:
-                    after = self._outcome(self.run.changed({key: value}), until)
-                except Exception:  # the method may refuse this value
-                    continue
-                if not torch.equal(after, before):
-                    return True
+        # Most show at once. Some act only late, or only when training is unsteady and overfits a few images.
+        run, unsteady = self.run, self.run.changed({"lr": 10 * self.run["lr"]})
+        short = min(SHORT_STEPS, run["steps"])
+        for base, until, images in ((run, short, None), (unsteady, None, 10), (unsteady, None, 3), (run, None, None)):
+            before = self._outcome(base, until, images)
+            for value in neighbours(run[key]):
+                with suppress(Exception):  # the method may refuse this value
+                    if not torch.equal(self._outcome(base.changed({key: value}), until, images), before):
+                        return True
         return False
 
-    def _outcome(self, run: Run, until: int | None) -> torch.Tensor:
-        return predictions(self.whole if run is self.run and until is None else self.trained(run, until))
+    def _outcome(self, run: Run, until: int | None, images: int | None) -> torch.Tensor:
+        trainer = self.trainer(run)
+        trainer.setup.sampler.domains = [rows[:images] for rows in trainer.setup.sampler.domains]
+        trainer.train(until)
+        return predictions(trainer).nan_to_num()
 
 
 NAMES: dict[str, Callable[[Checks], str | None]] = {

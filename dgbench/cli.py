@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs, so that the light ones start quickly."""
 
 import argparse
+import io
 import os
 import sys
 from pathlib import Path
@@ -199,6 +200,8 @@ COMMANDS = {command.__name__: command for command in (plan, status, report, expo
 
 def main(words: list[str] | None = None) -> None:
     words = sys.argv[1:] if words is None else words
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a redirected report must not depend on the locale
     try:
         if words and words[0] in COMMANDS:
             COMMANDS[words[0]](words[1:])

@@ -80,13 +80,16 @@ def test_a_batch_is_scored_before_it_is_learned_from():
 
 
 def test_cottas_teacher_and_restoration():
-    setup = Setup(one_run("target=rot0", "adapt=cotta", "adapt.decay=0.75", "adapt.restore=0.3", "adapt.views=2"))
-    cotta, source = make_method(setup.run, setup.algorithm), setup.algorithm.head.weight.detach().clone()
-    cotta.predict(Target(setup.views, np.arange(64), np.random.default_rng(0), None), np.arange(64), 0)
-    student, teacher = setup.algorithm.head.weight, cotta.teacher.head.weight
-    moved = student != source
-    assert moved.float().mean().item() == pytest.approx(0.7, abs=0.04)
-    torch.testing.assert_close(teacher[moved], (0.75 * source + 0.25 * student)[moved])
+    def heads(restore):
+        setup = Setup(one_run("target=rot0", "adapt=cotta", "adapt.decay=0.75", f"adapt.restore={restore}"))
+        cotta = make_method(setup.run, setup.algorithm)
+        cotta.predict(Target(setup.views, np.arange(64), np.random.default_rng(0), None), np.arange(64), 0)
+        return [model.head.weight for model in (cotta.source, cotta.teacher, cotta.model)]
+
+    (source, teacher, student), restored = heads(0), heads(0.3)[2]
+    torch.testing.assert_close(teacher, 0.75 * source + 0.25 * student)
+    assert ((restored == source) | (restored == student)).all()
+    assert (restored == source)[student != source].float().mean().item() == pytest.approx(0.3, abs=0.04)
 
 
 def test_shots_terms():

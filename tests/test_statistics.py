@@ -32,16 +32,18 @@ def test_false_wins_are_rare_and_intervals_cover():
     )
 
 
-def found(random, gap, seeds):
-    return stats.ttest_1samp(random.normal(gap, 1, seeds), 0).pvalue < 0.05
-
-
-@pytest.mark.parametrize("gap", [0.5, 1.0, 2.0])
-def test_the_suggested_seeds_find_a_true_gap_about_four_times_in_five(gap):
-    random = np.random.default_rng(0)
-    pilots = [compare([random.normal(gap, 1, 3)])[0] for _ in range(600)]
-    hits = [found(random, gap, min(pilot.seeds_needed, 1000)) for pilot in pilots if pilot.verdict == "undecided"]
-    assert 0.7 < np.mean(hits) < 0.9
+def test_the_suggested_seeds_find_a_true_gap_about_four_times_in_five():
+    """Five methods and three seeds, as in the built-in studies. Gaps are in standard deviations."""
+    random, rates = np.random.default_rng(0), []
+    for gap in (0.5, 1.0, 2.0):
+        hits = []
+        for _ in range(250):
+            pilot = compare(random.normal([[gap], [0], [0], [0], [0]], 1, (5, 3)))[0]
+            if pilot.verdict == "undecided":
+                again = random.normal([[gap], [0], [0], [0], [0]], 1, (5, min(pilot.seeds_needed, 1000)))
+                hits.append(holm(stats.ttest_1samp(again, 0, axis=1).pvalue)[0] < 0.05)
+        rates.append(np.mean(hits))
+    assert min(rates) > 0.7 and np.mean(rates) == pytest.approx(0.8, abs=0.07), rates
 
 
 def test_the_detectable_gap_is_found_four_times_in_five():

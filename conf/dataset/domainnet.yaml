@@ -1,6 +1,7 @@
 # The cleaned version, as DomainBed's download script prepares it.
 _target_: dgbench.data.folder.list_folder
 name: domainnet
+path: null  # the folder that holds the domains, if it is not under data_dir
 
 benchmark:
   folders: [domain_net, domainnet]

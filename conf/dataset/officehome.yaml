@@ -1,5 +1,6 @@
 _target_: dgbench.data.folder.list_folder
 name: officehome
+path: null  # the folder that holds the domains, if it is not under data_dir
 
 benchmark:
   folders: [office_home, OfficeHomeDataset_10072016, office_home_dg, office-home, officehome, OfficeHome]

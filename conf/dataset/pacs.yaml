@@ -1,5 +1,6 @@
 _target_: dgbench.data.folder.list_folder
 name: pacs
+path: null  # the folder that holds the domains, if it is not under data_dir
 
 benchmark:
   folders: [PACS, pacs/images, pacs]  # under data_dir; a download goes to the first

@@ -1,6 +1,7 @@
 # As DomainBed's download script prepares it.
 _target_: dgbench.data.folder.list_folder
 name: terraincognita
+path: null  # the folder that holds the domains, if it is not under data_dir
 
 benchmark:
   folders: [terra_incognita]

@@ -1,5 +1,6 @@
 _target_: dgbench.data.folder.list_folder
 name: vlcs
+path: null  # the folder that holds the domains, if it is not under data_dir
 
 # Dassl's names.
 rename_domains: {CALTECH: Caltech101, SUN: SUN09, PASCAL: VOC2007}

@@ -32,7 +32,8 @@ def make_request(composed: Composed) -> dict[str, Any]:
     def absolute(path: str | None) -> str | None:
         return path and str(Path(path).expanduser().absolute())
 
-    dataset = config["dataset"] | {key: absolute(config["dataset"][key]) for key in ("path", "lists")}
+    dataset = config["dataset"] | {key: absolute(config["dataset"].get(key)) for key in ("path", "lists")}
+    require("_target_" in dataset, f"dataset={composed.choices['dataset']} needs a _target_ that names its code")
     if dataset["name"] is None and dataset["path"] is None:
         dataset["name"] = composed.choices["dataset"]
     request = {key: config[key] for key in REQUEST} | {key: absolute(config[key]) for key in ("data_dir", "cache_dir")}

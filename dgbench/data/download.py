@@ -104,9 +104,7 @@ def _fetch_lists(config: dict[str, Any], data_dir: Path, lists: Path) -> None:
                 require(sum(len(file.read_text().splitlines()) for file in files) == images, "they are incomplete")
             (scratch / "lists").rename(lists)
     except Exception as error:
-        say(
-            f"warning: could not get the split lists, which only protocol=dassl needs ({describe(error)[:200]})"
-        )
+        say(f"warning: could not get the split lists, which only protocol=dassl needs ({describe(error)[:200]})")
 
 
 def download(config: dict[str, Any], data_dir: Path, origin: str | None = None) -> Path:

@@ -12,7 +12,7 @@ from dgbench.errors import require
 
 def name_key(name: object) -> str:
     """Equal for names that differ only in case, spaces, underscores or the encoding of accents."""
-    return re.sub(r"[\s_]", "", unicodedata.normalize("NFC", str(name)).casefold())
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
 def unify(names: pd.Series, within: pd.Series, rename: dict, known: Iterable[str], option: str) -> pd.Series:

@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullFormatter
 
 from dgbench.reporting.cells import Sheet, confusion
 from dgbench.reporting.compare import comparisons
@@ -90,11 +89,15 @@ def curves(sheet: Sheet) -> Figure:
 def search(sheet: Sheet) -> Figure | None:
     points: dict[Row, dict[str, list]] = defaultdict(lambda: defaultdict(list))
     for row, cells in sheet.cells.items():
+        runs = [record.run for record in row.records]
+        varied = dict.fromkeys(
+            key for run in runs for key in (*run.search, *(run.settings.keys() - row.settings.keys()))
+        )
         for column, cell in zip(sheet.columns, cells, strict=True):
             for choice in cell.candidates:
                 run = choice.record.run
-                for key in (*run.search, *(key for key in run.settings if key not in row.settings)):
-                    if isinstance(run[key], int | float):
+                for key in varied:
+                    if isinstance(run.values.get(key), int | float):
                         points[row][key].append((run[key], 100 * choice.score, 100 * choice.accuracy(column.target)))
     if not points:
         return None
@@ -106,10 +109,13 @@ def search(sheet: Sheet) -> Figure | None:
             x, score, target = np.array(values).T
             for y, color, name in ((score, SOURCE, "the rule's score"), (target, TARGET, "target")):
                 axes.plot(x, y, ".", color=color, markersize=3, alpha=0.6, label=name)
-            if x.min() > 0 and x.max() > 20 * x.min():
-                axes.set_xscale("log")
-                axes.xaxis.set(major_formatter=lambda value, _: f"{value:g}", minor_formatter=NullFormatter())
-                axes.xaxis.get_major_locator().set_params(numticks=4)
+            positive = x[x > 0]
+            if len(positive) and positive.max() > 10 * positive.min():
+                # A default of 0 has no logarithm, so it stands just left of the smallest draw.
+                axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())))
+                axes.set_xticks([x.min(), x.max()], [f"{value:.2g}" for value in (x.min(), x.max())])
+                axes.minorticks_off()
+                key += " (log)"
             else:
                 axes.locator_params("x", nbins=3)
             axes.set_xlabel(key.removeprefix("algorithm."), labelpad=1)

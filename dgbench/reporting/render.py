@@ -14,7 +14,7 @@ LATEX = {
     **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\`{}", "\n": " "},
     **{"±": r"$\pm$", "→": r"$\rightarrow$", "†": r"\dag{}", "‡": r"\ddag{}", "–": "--"},
 }
-LATEX_ROWS = 40  # per float, so that each fits a page
+LATEX_ROWS = 26  # per float, so that each fits a page
 
 
 def to_csv(frame: pd.DataFrame) -> str:
@@ -80,7 +80,7 @@ def to_latex(table: Table) -> str:
     widths = [max(len(line[column]) for line in (table.header, *table.body)) for column in range(len(header))]
     size = "\\small" if sum(widths) < 70 else "\\scriptsize" if sum(widths) < 115 else "\\tiny"
     columns = "".join(
-        "p{0.38\\linewidth}" if width > 45 else "l" if number < table.labels else "c"
+        "p{0.5\\linewidth}" if width > 45 else "l" if number < table.labels else "c"
         for number, width in enumerate(widths)
     )
     floats = []
@@ -89,7 +89,7 @@ def to_latex(table: Table) -> str:
         floats += [
             r"\begin{table}[htbp]",
             rf"\caption{{{_latex(f'{table.title}. {table.caption}')}}}",
-            rf"\centering{size}\setlength{{\tabcolsep}}{{4pt}}\smallskip",
+            rf"\centering{size}\setlength{{\tabcolsep}}{{3pt}}\smallskip",
             rf"\begin{{tabular}}{{{columns}}}",
             *(r"\toprule", rows[0], r"\midrule", *rows[1:], r"\bottomrule"),
             r"\end{tabular}",

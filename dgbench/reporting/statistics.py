@@ -70,7 +70,8 @@ def compare(differences: Sequence[Sequence[float]]) -> list[Comparison]:
             continue
         spread = float(np.std(values, ddof=1))
         result.detectable = spread * brentq(lambda effect, n=result.n: power(effect, n, alpha) - POWER, 0, 1e4)
-        result.seeds_needed = seeds_needed(abs(result.difference) / spread, result.n + 1, alpha)
+        hedges = 1 - 3 / (4 * max(result.n, 3) - 5)  # few seeds overstate a gap relative to its spread
+        result.seeds_needed = seeds_needed(hedges * abs(result.difference) / spread, result.n + 1, alpha)
     return results
 
 

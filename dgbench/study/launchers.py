@@ -91,6 +91,9 @@ def launch(study: Study, runs: list[Run]) -> None:
         config=config,
     )
     if slurm:
+        import submitit.core.logger
+
+        submitit.core.logger.get_logger().setLevel("ERROR")  # it warns on standard output, which is for the table
         say(f"Submitting an array of {count(tasks, 'task')}. It goes on if you log out. Logs: {folder}/.submitit")
     try:
         for result in launcher.launch([[f"+task={task}"] for task in range(tasks)], initial_job_idx=0):
