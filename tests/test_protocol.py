@@ -100,6 +100,14 @@ def test_a_studys_value_beats_a_draw():
     assert {run["lr"] for run in runs} == {0.003} and len({run["batch_size"] for run in runs}) > 1
 
 
+def test_a_misspelt_key_in_a_study_is_refused():
+    Path("sweeps").mkdir()
+    Path("sweeps/mine.yaml").write_text("defaults: [demo, _self_]\nhydra: {sweeper: {params: {algorithm.wieght: 1}}}")
+    with pytest.raises(dgbench.UserError, match="algorithm.wieght"):
+        outline(study="mine")
+    assert len(outline("adapt=bn", study="adaptation")) == 12  # it has no adapt.ocr, which the study sweeps
+
+
 def test_identity_follows_what_decides_the_result():
     make_tree("own")
     make_tree("elsewhere/own")

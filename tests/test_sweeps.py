@@ -92,6 +92,12 @@ def test_failures_are_all_listed_and_retried(launcher, cli):
     assert "1 done, 2 to do" in cli(*words).err
 
 
+def test_a_method_that_cannot_be_built_fails_alone(cli):
+    write_method("unbuilt", "def __init__(self, task, weight):\n    raise KeyError('oops')")
+    assert "KeyError: 'oops'" in cli("algorithm=unbuilt,erm", *SHORT, fails=True).err
+    assert "1 done, 1 failed" in cli("status").out
+
+
 def test_a_crash_under_joblib_spares_the_waiting_runs(cli):
     write_method("crashes", "def loss(self, batch):\n    os._exit(1)")
     words = ("algorithm=crashes,erm,vrex,irm", *SHORT, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")

@@ -66,6 +66,15 @@ def split_names(text: str) -> list[str]:
     return [name.strip() for name in next(csv.reader([text], quotechar=quote, skipinitialspace=True), [])]
 
 
+def _key_and_text(word: str) -> tuple[str, str]:
+    key, equals, text = word.partition("=")
+    require(equals and not key.startswith("~"), f"'{word}' is not a command or a KEY=VALUE; see dgbench --help")
+    bare = key.lstrip("+")
+    if bare.startswith("dataset.rename"):  # a mapping starts empty, so Hydra wants a + before it
+        return f"+{bare}", text
+    return bare if bare in (*GROUPS, *TEXT, *DOMAIN_KEYS, "seed", "draw") else key, text
+
+
 @contextmanager
 def one_line_errors() -> Iterator[None]:
     try:
@@ -91,14 +100,8 @@ class Composer:
         self.study = study and study.removesuffix(".yaml")
         if self.study and self.study not in self.loader.get_group_options(""):
             raise unknown("study", study, [name for name in self.loader.get_group_options("") if name != "config"])
-        for word in overrides:
-            require(
-                "=" in word or word.startswith("~"), f"'{word}' is not a command or a KEY=VALUE; see dgbench --help"
-            )
         self.hydra_words = [word for word in overrides if word.lstrip("+~").startswith(("hydra.", "hydra/"))]
-        self.typed = dict(word.partition("=")[::2] for word in overrides if word not in self.hydra_words)
-        # A mapping starts empty, so Hydra would want a + before each.
-        self.typed = {f"+{key}" if key.startswith("dataset.rename") else key: text for key, text in self.typed.items()}
+        self.typed = dict(_key_and_text(word) for word in overrides if word not in self.hydra_words)
         self.hydra = self.load([]).hydra
         require("BasicSweeper" in self.hydra.sweeper._target_, "dgbench expands sweeps itself; use draw= for a search")
         swept = {key: str(value) for key, value in (self.hydra.sweeper.params or {}).items()}
@@ -112,10 +115,9 @@ class Composer:
         """The overrides for each value that a key is swept over."""
         text = self.texts[key]
         if key in TEXT:
-            names = [text] if os.path.exists(text) or not text else split_names(text)
+            is_sweep = key in ("dataset.path", "backbone.weights") and "," in text and not os.path.exists(text)
+            names = split_names(text) if is_sweep else [text[1:-1] if text[:1] + text[-1:] in ("''", '""') else text]
             return [[f"{key}={'null' if name == 'null' else quoted(name)}"] for name in names]
-        if key.startswith("~"):
-            return [[key]]
         with one_line_errors():
             parser = OverridesParser.create(self.loader) if "glob(" in text else self.parser
             override = parser.parse_overrides([f"{key}={text}"])[0]
@@ -180,12 +182,14 @@ class Composer:
                 value_words = [word for option in values for word in option]
                 config = self._with_values(base, value_words)
                 config |= {key: self.texts[key] for key in DOMAIN_KEYS if key in self.texts}
-                given = from_study | {key.lstrip("+~") for key in fitting}
+                given = from_study | {key.lstrip("+") for key in fitting}
                 numbers = seeds or [config["seed"]], draws or [config["draw"]]
                 result.append(Composed(config, choices, given, [*group_words, *value_words], *numbers))
-        for key in skipped.keys() & self.typed.keys():
-            require(key in applied, str(skipped[key]))
-            say(f"{key} applies only to the methods that have it")
+        for key, error in skipped.items():
+            # A study's key may go unused once the user has narrowed the study to other methods.
+            require(key in applied or (key not in self.typed and group_of(key) in self.typed), str(error))
+            if key in self.typed:
+                say(f"{key} applies only to the methods that have it")
         return result
 
     def _with_values(self, base: DictConfig, words: list[str]) -> dict[str, Any]:
@@ -209,7 +213,7 @@ def as_dict(config: Any, resolve: bool = True) -> dict[str, Any]:
 
 def _misfit(config: DictConfig, key: str, choices: dict[str, str | None]) -> UserError | None:
     """Why a key cannot be set in this config, if it cannot."""
-    if key.startswith(("+", "~")):
+    if key.startswith("+"):
         return None
     node = as_dict(config, resolve=False)
     parts = key.split(".")

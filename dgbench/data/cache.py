@@ -3,7 +3,6 @@
 An entry has the image as evaluation sees it, a larger copy to crop from, and the shape of the original.
 """
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -49,7 +48,8 @@ class ImageFile:
         result = np.empty(len(rows), kind)
         with self.path.open("rb", buffering=0) as file:
             for row, into in zip(rows.tolist(), result, strict=True):
-                size = os.preadv(file.fileno(), [into], row * self.dtype.itemsize + offset)
+                file.seek(row * self.dtype.itemsize + offset)
+                size = file.readinto(into)
                 require(size == into.nbytes, f"{self.path} is cut short; delete it, and it will be built again")
         return result
 

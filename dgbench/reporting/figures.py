@@ -55,11 +55,8 @@ def differences(sheet: Sheet) -> Figure | None:
         axes.plot([result.low, result.high], [place, place], color=VERDICTS[result.verdict])
         axes.plot(result.difference, place, "o", color=VERDICTS[result.verdict])
     axes.set_yticks(range(len(results)), [f"{full_label(row)}: {result.verdict}" for row, result in results.items()])
-    baseline = "the same method without OCR" if sheet.stage == "adapt" else "ERM"
-    axes.set(
-        ylim=(len(results) - 0.5, -0.5),
-        xlabel=f"Difference from {baseline} in points, with its 95% interval over seeds",
-    )
+    baseline = "the method without OCR" if sheet.stage == "adapt" else "ERM"
+    axes.set(ylim=(len(results) - 0.5, -0.5), xlabel=f"Points above {baseline}, with the 95% interval over seeds")
     return figure
 
 

@@ -28,7 +28,7 @@ def run_study(*overrides: str, study: str | None = None) -> list[store.Record]:
 def carry_out(study: Study) -> list[store.Record]:
     to_do = study.to_do()
     if to_do:
-        preflight(to_do)
+        preflight(to_do, strict=study.launcher == "slurm")
         if study.launcher != "slurm":
             choose_device(to_do[0].request["device"])
     announce(study, to_do)

@@ -78,7 +78,9 @@ def run_task(folder: Path, share_gpus: bool, config: DictConfig) -> None:
 
 def launch(study: Study, runs: list[Run]) -> None:
     request, slurm = runs[0].request, study.launcher == "slurm"
-    tasks = min(len(runs), request["max_jobs"] or (array_limit() if slurm else 1000))
+    # Only these two queue their tasks; submitit's local mode starts them all at once.
+    most = array_limit() if slurm else 1000 if study.launcher == "joblib" else os.cpu_count() or 1
+    tasks = min(len(runs), request["max_jobs"] or most)
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
     folder = Path(request["results_dir"]).absolute() / ".launches" / name
     for task in range(tasks):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from dgbench import store
 from dgbench.data.cache import cache_path, entry_type
 from dgbench.data.sampler import VIEWS
+from dgbench.errors import describe
 from dgbench.files import human_size
 from dgbench.hashing import digest
 from dgbench.progress import bar, count, human_time, say
@@ -109,6 +110,9 @@ def announce(study: Study, to_do: list[Run]) -> None:
     if pixels < LONG or study.launcher == "slurm":  # a login node says nothing about the cluster's speed
         say(str(Plan(len(study.runs), len(to_do))))
         return
-    say(str(estimate(study, to_do)))
+    try:
+        say(str(estimate(study, to_do)))
+    except Exception as error:  # the runs that share this fault will record it
+        say(f"{Plan(len(study.runs), len(to_do))}\nNo estimate, since the probe failed: {describe(error)}")
     if choose_device(to_do[0].request["device"]).type == "cpu" and tuned[0]["dataset.image_size"] > 64:
         say("On a CPU, protocol=frozen gives a table in minutes: it trains on cached features of the backbone.")

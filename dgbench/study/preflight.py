@@ -4,7 +4,7 @@ import torch
 
 from dgbench.adaptation.stage import make_method, with_live_norms
 from dgbench.algorithms.base import Algorithm
-from dgbench.errors import UserError, describe
+from dgbench.errors import UserError, describe, require
 from dgbench.hashing import digest
 from dgbench.run import Run
 from dgbench.training.model import CPU, make_algorithm, make_averaging, make_backbone
@@ -17,8 +17,11 @@ def build_unfed(run: Run, device: torch.device, blank: bool) -> Algorithm:
     return make_algorithm(run, device, torch.randn(8, backbone.width) if run["frozen"] else backbone)
 
 
-def preflight(runs: list[Run], blank: bool = False) -> None:
-    """Unless `blank`, this also fetches the pretrained weights, which a cluster's nodes may be unable to do."""
+def preflight(runs: list[Run], blank: bool = False, strict: bool = True) -> None:
+    """Unless `blank`, this also fetches the pretrained weights, which a cluster's nodes may be unable to do.
+
+    Unless `strict`, a bug in a method is left to fail that method's runs, which keep its traceback.
+    """
     for run in {digest([run.settings, len(run.sources)]): run for run in runs}.values():
         try:
             recipes(run)
@@ -29,4 +32,4 @@ def preflight(runs: list[Run], blank: bool = False) -> None:
         except UserError:
             raise
         except Exception as error:
-            raise UserError(f"cannot set up {run}: {describe(error)}") from error
+            require(not strict, f"cannot set up {run}: {describe(error)}")

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from dgbench import components
 from dgbench.algorithms.base import Algorithm
 from dgbench.backbones.build import is_small
 from dgbench.backbones.wrapper import Backbone
@@ -18,7 +19,8 @@ from dgbench.training.model import make_algorithm, make_backbone
 
 
 def recipes(run: Run) -> dict[str, Recipe]:
-    return {view: Recipe(**run.group(f"augment.{view}")) for view in VIEWS}
+    recipe = {"_target_": "dgbench.data.recipe.Recipe"}
+    return {view: components.build(recipe | run.group(f"augment.{view}")) for view in VIEWS}
 
 
 def thread_count(run: Run, model: Algorithm) -> int:
