@@ -109,7 +109,7 @@ def our_overrides(case: Case, folder: Path) -> list[str]:
 
 
 def their_command(case: Case, folder: Path) -> list[str]:
-    # Its MLDG now takes two pairs of domains where ours takes three, so a larger batch makes the passes equal.
+    # With n_meta_test=1 its MLDG takes two pairs of domains to our three, so a larger batch makes the passes equal.
     batch = case.batch_size * 3 // 2 if case.algorithm == "mldg_first_order" else case.batch_size
     hparams = {"resnet18": case.backbone == "resnet18", "resnet50_augmix": False, "freeze_bn": case.freeze_bn}
     options = {
@@ -120,7 +120,7 @@ def their_command(case: Case, folder: Path) -> list[str]:
         "test_envs": 0,
         "steps": case.steps,
         "checkpoint_freq": case.eval_every,
-        "hparams": json.dumps(hparams | {"batch_size": batch}),
+        "hparams": json.dumps(hparams | {"batch_size": batch, "n_meta_test": 1}),
     }
     return [sys.executable, "-m", "domainbed.scripts.train", *(f"--{key}={value}" for key, value in options.items())]
 

@@ -1,12 +1,12 @@
 """The run store: a folder per run, named by the run's identity. docs/architecture.md gives the format."""
 
-import json
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+import orjson
 from filelock import BaseFileLock, FileLock
 
 from dgbench.errors import describe, require
@@ -81,7 +81,7 @@ def lock(folder: Path, timeout: float = -1) -> BaseFileLock:
 
 
 def read(folder: Path) -> Record:
-    stored = json.loads((folder / RECORD).read_bytes())
+    stored = orjson.loads((folder / RECORD).read_bytes())
     version = stored.pop("format")
     require(version <= FORMAT, f"{folder} has format {version}, which needs a newer dgbench")
     return Record(Run(**stored.pop("run")), folder, **stored)
@@ -91,7 +91,7 @@ def find(run: Run) -> Record:
     """The run's record, or a blank one if it has none that can be read."""
     try:
         return read(run.folder)
-    except (FileNotFoundError, json.JSONDecodeError):
+    except (FileNotFoundError, orjson.JSONDecodeError):
         return Record(run, run.folder)
 
 

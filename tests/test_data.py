@@ -173,6 +173,11 @@ def test_awkward_domain_names(cli):
     assert dgbench.table("both").target.tolist() == ["007", "Leeds, UK", "average"]
 
 
+def test_a_name_in_another_encoding_is_named(tree, cli):
+    picture(0).save(os.fsdecode(b"own/a/cat/caf\xe9.png"))
+    assert "not valid UTF-8" in cli(*folder(), fails=True).err
+
+
 def test_leakage_is_reported(tree, cli):
     shutil.copy(tree / "a/cat/000.png", tree / "b/cat/copy.png")
     for number in range(12):

@@ -1,6 +1,7 @@
 """The rules, against DomainBed's own tables and against a plain restatement."""
 
 import itertools
+import json
 import re
 import shutil
 from pathlib import Path
@@ -42,6 +43,19 @@ def test_domainbeds_runs_are_labelled_kept_apart_and_left_out_if_unfinished(cli)
     }
     assert "left out: mldg_first_order on VOC2007" in cli("report", "runs").out
     assert dgbench.load_results("runs").run.nunique() == 40
+
+
+def test_a_domainbed_run_that_diverged_is_chosen_only_before_that():
+    args = {"dataset": "ColoredMNIST", "algorithm": "IRM", "test_envs": [0], "trial_seed": 0, "hparams_seed": 0}
+    common = {"args": args | {"steps": None, "checkpoint_freq": None}, "hparams": {}}
+    keys = [f"env{number}_{part}_acc" for number in range(2) for part in ("in", "out")]
+    steps = [(0, 1.0, 0.6), (1, float("nan"), 0.9)]
+    lines = [
+        json.dumps(common | {"step": step, "loss": loss} | dict.fromkeys(keys, value)) for step, loss, value in steps
+    ]
+    Path("results.jsonl").write_text("\n".join(lines))
+    Path("done").touch()
+    assert dgbench.table(".")["mean"][0] == 60 and dgbench.table(".", selection="oracle").lost_seeds[0] == 1
 
 
 @pytest.mark.parametrize("seed", range(30))

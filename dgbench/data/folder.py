@@ -1,6 +1,7 @@
 """Listing a tree of DIR/<domain>/<class>/<image>."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -39,6 +40,8 @@ def image_files(
 def list_folder(path: str) -> pd.DataFrame:
     require(Path(path).is_dir(), f"{path} is not a folder")
     found = list(image_files(path))
+    garbled = [ascii(name) for parts in found if re.search("[\udc80-\udcff]", name := os.path.join(*parts))]
+    require(not garbled, f"these names are not valid UTF-8; rename them: {some(garbled)}")
     files = [parts for parts in found if len(parts) >= 3]
     require(files, f"{path} has no images at <domain>/<class>/<image>")
     if loose := [os.path.join(*parts) for parts in found if len(parts) < 3]:

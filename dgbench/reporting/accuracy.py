@@ -1,6 +1,5 @@
 """The tables of accuracy on held-out domains: per dataset, and across datasets."""
 
-import json
 import math
 from collections import defaultdict
 
@@ -11,7 +10,7 @@ from dgbench.reporting.cells import Cell, Sheet
 from dgbench.reporting.compare import comparisons
 from dgbench.reporting.layout import EMPTY, Table, identity, shown, summarise
 from dgbench.reporting.notes import budget, notes
-from dgbench.reporting.rows import Row, text
+from dgbench.reporting.rows import Row, key_of, text
 from dgbench.reporting.verdicts import SCOPE, interval, verdict
 
 STAGES = {
@@ -133,7 +132,7 @@ def _across(title: str, sheets: list[Sheet], ddof: int) -> Table:
                 ["dataset"]
                 + [key for key in ("freeze_bn", "dropout") if key not in row.records[0].run.request["given"]]
             )
-            key = (json.dumps(settings, sort_keys=True),)
+            key = (key_of(settings),)
             lines[key if sheet not in lines[key] else (*key, row.variant)][sheet] = row
     for rows in lines.values():
         first_sheet, first = max(rows.items(), key=lambda item: len(item[1].variant))

@@ -9,7 +9,7 @@ from dgbench.errors import require, unknown
 from dgbench.reporting import accuracy, details, render
 from dgbench.reporting.cells import Sheet
 from dgbench.reporting.layout import Table
-from dgbench.reporting.load import Results, load_records
+from dgbench.reporting.load import Results, gc_paused, load_records
 from dgbench.reporting.rows import by_table, group_rows
 from dgbench.reporting.verdicts import against_erm
 from dgbench.selection import RULES, kept
@@ -57,6 +57,7 @@ def _frame(sections: Sections) -> pd.DataFrame:
     return pd.DataFrame([entry for _, tables in sections for table in tables for entry in table.data])
 
 
+@gc_paused()
 def table(
     results: Results = RESULTS_DIR,
     name: str = "generalization",
@@ -75,6 +76,7 @@ def select(
     return table(results, "hyperparameters", selection, tune=tune)
 
 
+@gc_paused()
 def report(
     results: Results = RESULTS_DIR,
     selection: str | None = None,

@@ -1,6 +1,5 @@
 """Applying a selection rule to the rows of one table."""
 
-import json
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dgbench.reporting.rows import Row
+from dgbench.reporting.rows import Row, key_of
 from dgbench.selection import Choice, best_draw, best_step, validation
 from dgbench.store import CONFUSION, Record
 
@@ -51,14 +50,16 @@ def is_pair(record: Record) -> bool:
 
 
 def choose(row: Row, rule: str) -> dict[Column, Cell]:
-    def twin(record: Record) -> tuple:
-        return json.dumps(record.run.settings, sort_keys=True), record.run.seed, record.run.draw
+    def twin(record: Record) -> bytes:
+        return key_of(record.run.settings, record.run.seed, record.run.draw)
 
     pairs = defaultdict(list)
     for record in (record for record in row.records if rule == "leave-one-out" and is_pair(record) and record.finished):
         pairs[twin(record)].append(record)
     options: dict[Column, dict[int, list[Record]]] = defaultdict(lambda: defaultdict(list))
-    for record in sorted((record for record in row.records if not is_pair(record)), key=lambda record: record.run.id):
+    for record in sorted(
+        (record for record in row.records if not is_pair(record)), key=lambda record: record.folder.name
+    ):
         run = record.run
         for target in run.targets:
             options[Column("+".join(run.settings.get("sources", ())), target)][run.seed].append(record)

@@ -6,6 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from dgbench.run import Run
 from dgbench.store import Record
 
@@ -41,9 +43,12 @@ def _backbone(dataset: str, hparams: dict[str, Any]) -> str:
 
 def _entries(folder: Path) -> list[dict[str, Any]]:
     entries: list[dict[str, Any]] = []
-    for line in (folder / LOG).read_bytes().splitlines():
-        with suppress(json.JSONDecodeError):  # a job that was killed leaves half a line
-            entry = json.loads(line)
+    text = (folder / LOG).read_bytes()
+    for word in (b"NaN", b"Infinity", b"-Infinity"):  # Python writes these, and JSON does not have them
+        text = text.replace(b'": ' + word, b'": null')
+    for line in text.splitlines():
+        with suppress(orjson.JSONDecodeError):  # a job that was killed leaves half a line
+            entry = orjson.loads(line)
             if entries and entry["step"] <= entries[-1]["step"]:  # and one that was restarted appends
                 entries = []
             entries.append(entry)
@@ -79,9 +84,7 @@ def read(folder: Path) -> Record:
     run = Run(
         settings, resolved, search, sources, targets, args["trial_seed"], args["hparams_seed"], domains, [], request
     )
-    sound = next(
-        (index for index, entry in enumerate(entries) if not math.isfinite(entry.get("loss", 0))), len(entries)
-    )
+    sound = next((index for index, entry in enumerate(entries) if entry.get("loss", 0) is None), len(entries))
     state = "pending" if not (folder / "done").exists() else "done" if sound == len(entries) else "diverged"
     keys = [f"env{number}_{part}_acc" for number in range(count) for part in ("in", "out")]
     return Record(

@@ -1,6 +1,8 @@
 """Reading stored runs."""
 
-from collections.abc import Iterable
+import gc
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +12,7 @@ from dgbench import store
 from dgbench.errors import require
 from dgbench.progress import count, say
 from dgbench.reporting import domainbed
-from dgbench.reporting.rows import group_rows
+from dgbench.reporting.rows import group_rows, key_of
 from dgbench.store import Record
 
 Results = str | Path | Iterable[Record]  # a folder, or what run_study returned
@@ -30,17 +32,31 @@ RUN_COLUMNS = [
 ]
 
 
+@contextmanager
+def gc_paused() -> Iterator[None]:
+    """Records hold millions of small lists and no cycles, and the collector would walk them again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def load_records(results: Results) -> list[Record]:
     if not isinstance(results, str | Path):
         return list(results)
     root = Path(results).expanduser()
     require(root.is_dir(), f"no runs in {root}: there is no such folder")
-    found = list(store.read_all(root, {domainbed.LOG: domainbed.read}))
+    with gc_paused():
+        found = list(store.read_all(root, {domainbed.LOG: domainbed.read}))
     require(found, f"no runs in {root}")
     # Folders merged from several machines can hold a run twice.
-    unique: dict[str, Record] = {}
+    unique: dict[bytes, Record] = {}
     for record in sorted(found, key=lambda record: not record.finished):
-        unique.setdefault(record.run.id, record)
+        run = record.run
+        unique.setdefault(key_of(run.settings, run.search, run.sources, run.targets, run.seed, run.draw), record)
     if repeats := len(found) - len(unique):
         say(f"warning: left out {count(repeats, 'run')} with the same settings, target, seed and draw as another")
     return list(unique.values())

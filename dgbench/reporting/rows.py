@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import orjson
+
 from dgbench.errors import unknown
 from dgbench.run import METHOD_GROUPS, STAGE_GROUPS, group_of
 from dgbench.store import Record
@@ -55,20 +57,24 @@ def text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
+def key_of(*values: Any) -> bytes:
+    """Equal for equal settings, and quick enough to compute for every run of a large study."""
+    return orjson.dumps(values, option=orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS)
+
+
 def group_rows(records: list[Record], tune: Sequence[str] = ()) -> list[Row]:
     """A row's runs agree in every setting but those in `tune`."""
     keys = {key for record in records for key in record.run.settings} if tune else set()
     for key in set(tune) - keys:
         raise unknown("key for --tune", key, sorted(key for key in keys if "._" not in key))
-    groups: dict[str, list[Record]] = defaultdict(list)
+    groups: dict[bytes, list[Record]] = defaultdict(list)
     settings_of = {}
     for record in records:
         run = record.run
-        left_out = ["sources"] if run.stage else ["sources", *tune]  # chosen sources make columns, not rows
-        settings = {key: value for key, value in run.settings.items() if key not in left_out}
-        if run.stage:
-            settings["draw"] = run.draw
-        key = json.dumps([settings, "sources" in run.settings], sort_keys=True)
+        settings = run.settings | ({"draw": run.draw} if run.stage else {})
+        for name in ["sources"] if run.stage else ["sources", *tune]:  # chosen sources make columns, not rows
+            settings.pop(name, None)
+        key = key_of(settings, "sources" in run.settings)
         groups[key].append(record)
         settings_of[key] = settings
     rows = [row for key, group in groups.items() for row in _by_search(settings_of[key], group, tune)]
@@ -79,18 +85,19 @@ def group_rows(records: list[Record], tune: Sequence[str] = ()) -> list[Row]:
 
 def _by_search(settings: dict[str, Any], records: list[Record], tune: Sequence[str]) -> list[Row]:
     """Draws from different ranges are different rows. The defaults, draw 0, belong to each."""
-    searches = defaultdict(list)
+    defaults, drawn, searches = [], defaultdict(list), {}
     for record in records:
-        searches[json.dumps({k: v for k, v in record.run.search.items() if k not in tune}, sort_keys=True)].append(
-            record
-        )
-    defaults = searches.pop("{}", [])
+        if search := {key: spec for key, spec in record.run.search.items() if key not in tune}:
+            searches[name := key_of(search)] = search
+            drawn[name].append(record)
+        else:
+            defaults.append(record)
     if len(searches) < 2:
         return [Row(settings, records)]
-    ranges = {key for search in searches for key in json.loads(search)}
+    keys = {key for search in searches.values() for key in search}
     return [
-        Row(settings | {f"search.{key}": json.loads(search).get(key, "off") for key in ranges}, defaults + drawn)
-        for search, drawn in searches.items()
+        Row(settings | {f"search.{key}": search.get(key, "off") for key in keys}, defaults + drawn[name])
+        for name, search in searches.items()
     ]
 
 

@@ -16,7 +16,9 @@ SCOPE = (
 
 
 def interval(result: Comparison) -> str:
-    return f"{result.difference:+.1f}" + ("" if math.isnan(result.low) else f" [{result.low:+.1f}, {result.high:+.1f}]")
+    return f"{result.difference:+z.1f}" + (
+        "" if math.isnan(result.low) else f" [{result.low:+.1f}, {result.high:+.1f}]"
+    )
 
 
 def verdict(result: Comparison, brief: bool = False) -> str:
