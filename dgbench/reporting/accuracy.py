@@ -52,7 +52,7 @@ def per_dataset(sheet: Sheet, ddof: int, with_published: bool = False) -> Table:
     caption = f"Accuracy (%) on the held-out domain, mean ± standard error over seeds; {budget(sheet)}. {remark}"
     table = Table(f"{heading}: {sheet.title}" if heading else sheet.title, caption.strip(), header, 1 + len(labels))
     table.notes = notes(sheet) + [SCOPE] * bool(sheet.stage)
-    ranked = defaultdict(list)
+    ranked, differences = defaultdict(list), comparisons(sheet) if sheet.stage else {}
     for number, (row, cells) in enumerate(sheet.cells.items()):
         line = _labels(row)
         entries = [
@@ -75,7 +75,7 @@ def per_dataset(sheet: Sheet, ddof: int, with_published: bool = False) -> Table:
                 identity(sheet, row) | {"sources": sources, "target": target} | summary | {"draws": draws} | flags
             )
         if sheet.stage:
-            result = comparisons(sheet).get(row)
+            result = differences.get(row)
             line.append(f"{interval(result)} {verdict(result, brief=True)}" if result else "")
             table.data[-1] |= {
                 name: getattr(result, name, None) for name in ("difference", "low", "high", "p_holm", "verdict")

@@ -1,7 +1,5 @@
 """Each row against its baseline, seed by seed."""
 
-from functools import lru_cache
-
 from dgbench.reporting.cells import Sheet
 from dgbench.reporting.rows import Row
 from dgbench.reporting.statistics import Comparison, compare
@@ -29,7 +27,6 @@ def _shared_search(row: Row) -> dict:
     return {key: spec for key, spec in drawn.items() if "." not in key}
 
 
-@lru_cache(maxsize=32)
 def comparisons(sheet: Sheet) -> dict[Row, Comparison]:
     """A row that lost a seed is left out: the seeds that survived are not a fair sample of it."""
     differences = {}
