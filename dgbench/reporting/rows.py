@@ -74,10 +74,10 @@ def group_rows(records: list[Record], tune: Sequence[str] = ()) -> list[Row]:
         settings = run.settings | ({"draw": run.draw} if run.stage else {})
         for name in ["sources"] if run.stage else ["sources", *tune]:  # chosen sources make columns, not rows
             settings.pop(name, None)
-        key = key_of(settings, "sources" in run.settings)
-        groups[key].append(record)
-        settings_of[key] = settings
-    rows = [row for key, group in groups.items() for row in _by_search(settings_of[key], group, tune)]
+        identity = key_of(settings, "sources" in run.settings)
+        groups[identity].append(record)
+        settings_of[identity] = settings
+    rows = [row for identity, group in groups.items() for row in _by_search(settings_of[identity], group, tune)]
     for table in by_table(rows).values():
         _name_variants(table)
     return sorted(rows, key=lambda row: (row.table_key, row.order()))
