@@ -102,7 +102,8 @@ def test_a_crash_under_joblib_spares_the_waiting_runs(cli):
     write_method("crashes", "def loss(self, batch):\n    os._exit(1)")
     words = ("algorithm=crashes,erm,vrex,irm", *SHORT, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
     assert "crashes rotated_digits target=rot0 seed=0: its process died" in cli(*words, fails=True).err
-    assert {"vrex", "irm"} <= set(dgbench.load_results().algorithm)
+    states = [record.live_state() for record in store.read_all(Path("results"))]
+    assert set(states) == {"done", "interrupted"} and states.count("done") >= 2  # one may have run beside the crash
 
 
 def test_two_launches_at_once_do_each_run_once():
