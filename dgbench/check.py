@@ -14,7 +14,7 @@ import torch
 
 from dgbench.algorithms.averaging import Weights
 from dgbench.errors import describe, require
-from dgbench.run import METHOD_GROUPS, Run, group_of
+from dgbench.run import Run
 from dgbench.selection import validation
 from dgbench.store import Record
 from dgbench.study.expand import expand
@@ -109,8 +109,7 @@ class Checks:
         return "reloaded weights predict differently; keep all state in parameters and buffers"
 
     def hyperparameters(self) -> str | None:
-        keys = [key for key in self.run.values if group_of(key) in METHOD_GROUPS and "." in key and "._" not in key]
-        idle = [key for key in keys if neighbours(self.run[key]) and not self._matters(key)]
+        idle = [key for key in self.run.method_keys if neighbours(self.run[key]) and not self._matters(key)]
         return f"changing {', '.join(idle)} changes nothing; is a term detached or unused?" if idle else None
 
     def _matters(self, key: str) -> bool:

@@ -72,6 +72,11 @@ class Run:
         name, averaging = self.settings["algorithm"], self.settings.get("averaging")
         return name if averaging in (None, name) else f"{name}+{averaging}"
 
+    @property
+    def method_keys(self) -> list[str]:
+        """The method's own hyperparameters."""
+        return [key for key in self.values if group_of(key) in METHOD_GROUPS and "." in key and "._" not in key]
+
     def __str__(self) -> str:
         stage = f" {self.stage}={self[self.stage]}" if self.stage else ""
         draw = f" draw={self.draw}" if self.draw else ""

@@ -11,7 +11,7 @@ from dgbench.reporting.cells import Sheet, confusion
 from dgbench.reporting.layout import EMPTY, Table, identity, shown, summarise
 from dgbench.reporting.notes import budget
 from dgbench.reporting.rows import text
-from dgbench.run import METHOD_GROUPS, Run, group_of
+from dgbench.run import Run
 
 
 def class_metrics(counts: np.ndarray | None) -> tuple[float, float]:
@@ -77,9 +77,10 @@ def hyperparameters(sheet: Sheet) -> Table:
         for column, cell in zip(sheet.columns, cells, strict=True):
             for seed, choice in cell.choices.items():
                 run = choice.record.run
-                own = [key for key in run.values if group_of(key) in METHOD_GROUPS and "." in key and "._" not in key]
                 tuned = [key for key in run.settings if key not in row.settings and key != "sources"]
-                keys = dict.fromkeys(["lr", "batch_size", "weight_decay", "dropout", *own, *run.search, *tuned])
+                keys = dict.fromkeys(
+                    ["lr", "batch_size", "weight_decay", "dropout", *run.method_keys, *run.search, *tuned]
+                )
                 values = {key: run[key] for key in keys if key in run.values}
                 brief = ", ".join(
                     f"{key.rpartition('.')[2]}={text(float(f'{value:.3g}') if isinstance(value, float) else value)}"

@@ -1,6 +1,5 @@
 """The figures of one table."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,6 +13,7 @@ from dgbench.reporting.cells import Sheet, confusion
 from dgbench.reporting.compare import comparisons
 from dgbench.reporting.notes import full_label
 from dgbench.reporting.rows import Row
+from dgbench.reporting.statistics import mean_and_error
 from dgbench.selection import validation
 
 STYLE: Any = {
@@ -156,8 +156,7 @@ def strengths(sheet: Sheet) -> Figure:
     lines: dict[str, dict[str, list]] = defaultdict(lambda: defaultdict(list))
     for row, seeds in sheet.averages.items():
         if values := list(seeds.values()):
-            error = np.std(values, ddof=1) / math.sqrt(len(values)) if len(values) > 1 else math.nan
-            lines[row.settings["attack"]][row.label].append((row.settings["attack.epsilon"], np.mean(values), error))
+            lines[row.settings["attack"]][row.label].append((row.settings["attack.epsilon"], *mean_and_error(values)))
     figure, grid = _grid(1, max(1, len(lines)), 2.2, 1.9, sharey=True)
     labels = list(dict.fromkeys(row.label for row in sheet.rows))
     for axes, (attack, methods) in zip(grid[0], lines.items(), strict=False):

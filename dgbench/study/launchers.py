@@ -76,11 +76,16 @@ def run_task(folder: Path, share_gpus: bool, config: DictConfig) -> None:
         say(outcome_line(record))
 
 
+def _most_tasks(launcher: str) -> int:
+    if launcher == "slurm":
+        return array_limit()
+    # joblib queues its tasks; submitit's local mode starts them all at once.
+    return 1000 if launcher == "joblib" else os.cpu_count() or 1
+
+
 def launch(study: Study, runs: list[Run]) -> None:
     request, slurm = runs[0].request, study.launcher == "slurm"
-    # Only these two queue their tasks; submitit's local mode starts them all at once.
-    most = array_limit() if slurm else 1000 if study.launcher == "joblib" else os.cpu_count() or 1
-    tasks = min(len(runs), request["max_jobs"] or most)
+    tasks = min(len(runs), request["max_jobs"] or _most_tasks(study.launcher))
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
     folder = Path(request["results_dir"]).absolute() / ".launches" / name
     for task in range(tasks):
