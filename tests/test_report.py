@@ -204,3 +204,10 @@ def test_each_published_table_follows_from_its_records(study):
     """These records have format 1, so this also holds later releases to reading it."""
     place = ROOT / "results/published" / study
     assert dgbench.report(place, format="markdown") == (place / "table.md").read_text()
+
+
+@pytest.mark.parametrize(("weight", "anneal_steps", "flagged"), [(100, 50, True), (100, 0, False), (1, 50, False)])
+def test_a_step_from_before_the_penalty_is_flagged(weight, anneal_steps, flagged):
+    settings = {"algorithm.penalty_weight": weight, "algorithm.anneal_steps": anneal_steps}
+    made_up(0.9, algorithm="irm", **settings).save()
+    assert ("before the full penalty began: irm" in dgbench.report("runs")) == flagged

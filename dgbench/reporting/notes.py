@@ -38,7 +38,9 @@ def _where(sheet: Sheet, applies: Callable[[Cell], object]) -> str:
 
 
 def _before_penalty(choice: Choice) -> bool:
-    return not choice.record.run.stage and choice.step < choice.record.run.values.get("algorithm.anneal_steps", 0)
+    run = choice.record.run
+    switches = not run.stage and run.values.get("algorithm.penalty_weight") != 1  # it is 1 before the switch too
+    return switches and choice.step < run.values.get("algorithm.anneal_steps", 0)
 
 
 def _collapsed(choice: Choice) -> bool:
