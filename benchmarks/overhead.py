@@ -10,7 +10,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from speed import in_child, timed
+from speed import PEER, in_child, timed
 
 from dgbench import store
 from dgbench.places import data_dir
@@ -74,7 +74,7 @@ def write_studies(folder: Path) -> None:
 
 
 def reports(folder: Path, arguments: argparse.Namespace) -> None:
-    in_child(f"from overhead import *; write_studies({folder!r}); prepare_peer({folder / 'peer'!r})")
+    in_child(f"from overhead import *; write_studies({folder!r})")
     for rule in ("source", "leave-one-out", "oracle"):
         show(
             f"`report` on 10,800 runs, {rule}",
@@ -82,8 +82,7 @@ def reports(folder: Path, arguments: argparse.Namespace) -> None:
         )
     show("`report` on as many DomainBed runs", f"{timed([*DGBENCH, 'report', 'theirs'], folder, {})[0]:.1f} s")
     if arguments.domainbed:
-        command = [sys.executable, "-m", "domainbed.scripts.collect_results", f"--input_dir={folder}/theirs"]
-        seconds = timed(command, arguments.domainbed, {"PYTHONPATH": str(folder / "peer")})[0]
+        seconds = timed([*PEER, "collect_results", f"--input_dir={folder}/theirs"], arguments.domainbed, {})[0]
         show("DomainBed's `collect_results` on those, all three rules", f"{seconds:.1f} s")
 
 

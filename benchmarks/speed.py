@@ -11,11 +11,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from subprocess import PIPE, STDOUT
+from typing import Any, NamedTuple
 
 from dgbench.places import data_dir
 
+PEER = [sys.executable, str(Path(__file__).absolute().with_name("peer.py"))]
 THEIR_NAMES = {
     name.lower(): name for name in ("ERM", "GroupDRO", "IRM", "VREx", "CORAL", "MMD", "Mixup", "DANN", "CDANN")
 }
@@ -39,24 +42,34 @@ class Case:
     algorithm: str = "erm"
     backbone: str = "resnet18"
     every: int = 40  # of PACS's images, use every n-th
-    steps: int = 9
+    steps: int = 17
     eval_every: int = 8
     batch_size: int = 32  # DomainBed hangs if a domain has fewer training images than this
     freeze_bn: bool = True
+    precision: str = "auto"
     enlarge: tuple[int, int] | None = None
 
 
 CASES = {
     "reference": Case(every=20, steps=31, eval_every=15),
-    "resnet50": Case(backbone="resnet50", steps=17),
+    "resnet50": Case(backbone="resnet50"),
     "live_batch_norm": Case(freeze_bn=False),
-    "vit": Case(backbone="dinov2_small", every=80, batch_size=16),
+    "resnet50_live_batch_norm": Case(backbone="resnet50", steps=9, freeze_bn=False),
+    "fp32": Case(precision="fp32"),
+    "vit": Case(backbone="vit_base_patch14_dinov2", every=160, steps=9, batch_size=8),
     "evaluation": Case(every=10, steps=1, batch_size=1),
-    "photographs": Case(enlarge=(2400, 1800)),
+    "photographs": Case(steps=9, enlarge=(2400, 1800)),
     "start_up": Case(every=80, steps=1, batch_size=1),
-    **{name: Case(name) for name in (*THEIR_NAMES, "mldg", "ocr", "mixstyle", "miro", "swad")},
+    **{name: Case(name) for name in (*THEIR_NAMES, "mldg", "ocr", "mixstyle", "miro", "swad") if name != "erm"},
     "mldg_first_order": Case("mldg_first_order", batch_size=22),
 }
+PROTOCOL: dict[str, Any] = {"every": 1, "steps": 5001, "eval_every": 300}
+
+
+class Timing(NamedTuple):
+    seconds: float = math.nan
+    gigabytes: float = math.nan  # resident in the largest process, which leaves out DomainBed's many workers
+    period: float = math.nan  # seconds between DomainBed's last two evaluations
 
 
 def make_images(pacs: Path, case: Case, into: Path) -> None:
@@ -71,40 +84,35 @@ def make_images(pacs: Path, case: Case, into: Path) -> None:
             copy.write_bytes(file.read_bytes())
 
 
-def prepare_peer(folder: Path) -> None:
-    """DomainBed wants torchvision's weights in torch's cache, and imports `wilds` without needing it here."""
+def prepare_peer(folder: Path, name: str) -> None:
+    """DomainBed wants torchvision's weights in torch's cache."""
     import timm
     import torch
     from torchvision.models import get_model_weights
 
     (folder / "hub/checkpoints").mkdir(parents=True)
-    for name in ("resnet18", "resnet50"):
-        file = get_model_weights(name)["IMAGENET1K_V1"].url.rpartition("/")[2]
-        torch.save(
-            timm.create_model(f"{name}.tv_in1k", pretrained=True).state_dict(), folder / "hub/checkpoints" / file
-        )
-    (folder / "wilds/datasets").mkdir(parents=True)
-    for name in ("Camelyon17", "FMoW"):
-        (folder / f"wilds/datasets/{name.lower()}_dataset.py").write_text(f"{name}Dataset = None\n")
+    file = get_model_weights(name)["IMAGENET1K_V1"].url.rpartition("/")[2]
+    torch.save(timm.create_model(f"{name}.tv_in1k", pretrained=True).state_dict(), folder / "hub/checkpoints" / file)
 
 
-def timed(command: list[str], folder: Path, environment: dict[str, str]) -> tuple[float, float]:
-    """Seconds, and the peak resident gigabytes of the largest process. That leaves out DomainBed's many workers."""
-    with tempfile.TemporaryFile() as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, env=os.environ | environment, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        if status:
-            log.seek(0)
-            sys.exit(f"{' '.join(command)} failed:\n{log.read().decode()[-3000:]}")
-    return seconds, usage.ru_maxrss * 1024 / 1e9
+def timed(command: list[str], folder: Path, environment: dict[str, str]) -> Timing:
+    environment = os.environ | environment | {"PYTHONUNBUFFERED": "1"}
+    start = time.perf_counter()
+    process = subprocess.Popen(command, cwd=folder, env=environment, stdout=PIPE, stderr=STDOUT, text=True)
+    lines = [(time.perf_counter(), line) for line in process.stdout or ()]
+    _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    if status:
+        sys.exit(f"{' '.join(command)} failed:\n{''.join(line for _, line in lines[-40:])}")
+    rows = [math.nan, math.nan] + [moment for moment, line in lines if line[0].isdigit()]
+    return Timing(seconds, usage.ru_maxrss * 1024 / 1e9, rows[-1] - rows[-2])
 
 
 def our_overrides(case: Case, folder: Path) -> list[str]:
-    keys = ("algorithm", "backbone", "steps", "eval_every", "batch_size", "freeze_bn")
+    keys = ("algorithm", "backbone", "steps", "eval_every", "batch_size", "freeze_bn", "precision")
     places = [f"dataset.path={folder}/PACS", f"cache_dir={folder}/cache", f"results_dir={folder}/ours"]
     extra = ["averaging.interval=4"] * (case.algorithm == "swad")
+    extra += ["backbone.pretrained=false"] * ("vit" in case.backbone)
     return ["dataset=folder", "target=art_painting", *(f"{key}={getattr(case, key)}" for key in keys), *places, *extra]
 
 
@@ -112,6 +120,7 @@ def their_command(case: Case, folder: Path) -> list[str]:
     # With n_meta_test=1 its MLDG takes two pairs of domains to our three, so a larger batch makes the passes equal.
     batch = case.batch_size * 3 // 2 if case.algorithm == "mldg_first_order" else case.batch_size
     hparams = {"resnet18": case.backbone == "resnet18", "resnet50_augmix": False, "freeze_bn": case.freeze_bn}
+    hparams |= dict.fromkeys(["vit", "dinov2"], "vit" in case.backbone)
     options = {
         "data_dir": folder,
         "output_dir": folder / "theirs",
@@ -122,7 +131,17 @@ def their_command(case: Case, folder: Path) -> list[str]:
         "checkpoint_freq": case.eval_every,
         "hparams": json.dumps(hparams | {"batch_size": batch, "n_meta_test": 1}),
     }
-    return [sys.executable, "-m", "domainbed.scripts.train", *(f"--{key}={value}" for key, value in options.items())]
+    return [*PEER, "train", *(f"--{key}={value}" for key, value in options.items())]
+
+
+def time_peer(case: Case, folder: Path, checkout: Path, most_steps: int) -> Timing:
+    """Past `most_steps`, each further period of training and evaluation is taken to last as long as the last one."""
+    if "resnet" in case.backbone:
+        in_child(f"prepare_peer({folder!r}, {case.backbone!r})")
+    steps = min(case.steps, most_steps)
+    timing = timed(their_command(replace(case, steps=steps), folder), checkout, {"TORCH_HOME": str(folder)})
+    left = (case.steps - steps) / case.eval_every * timing.period if steps < case.steps else 0
+    return timing._replace(seconds=timing.seconds + left)
 
 
 def profile(overrides: list[str]) -> None:
@@ -135,7 +154,8 @@ def profile(overrides: list[str]) -> None:
     from dgbench.training.setup import Setup
 
     run = expand(overrides).runs[0]
-    setup = Setup(run.changed({"batch_size": 2}))
+    plain = replace(run, request=run.request | {"fuse": False})  # the counter does not know the fused kernels
+    setup = Setup(plain.changed({"batch_size": 2}))
     model, batch = setup.algorithm, setup.sampler.batch(0, strong=True)
     with FlopCounterMode(display=False) as training:
         model.backward(batch)
@@ -167,6 +187,8 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help=f"default: all of {', '.join(CASES)}")
     parser.add_argument("--domainbed", type=Path, help="a checkout; without one, only dgbench is timed")
     parser.add_argument("--pacs", type=Path, default=data_dir({}) / "PACS", help="default: %(default)s")
+    parser.add_argument("--protocol", action="store_true", help="all of PACS for 5,001 steps, which needs a GPU")
+    parser.add_argument("--peer-periods", type=int, default=2, help="of 300 steps, that DomainBed is scaled from")
     arguments = parser.parse_args()
     if not any(arguments.pacs.glob("art_painting/*/*.jpg")):
         parser.error(f"PACS is not at {arguments.pacs}; run `dgbench download pacs`, or give --pacs")
@@ -175,21 +197,19 @@ def main() -> None:
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"unknown case {unknown.pop()}; choose from {', '.join(CASES)}")
     print(f"| {' | '.join(COLUMNS)} |\n|:--|{'--:|' * (len(COLUMNS) - 1)}")
-    with tempfile.TemporaryDirectory() as peer:
-        in_child(f"prepare_peer({Path(peer)!r})")
-        for name in arguments.cases or CASES:
-            with tempfile.TemporaryDirectory() as scratch:
-                case, folder = CASES[name], Path(scratch)
-                make_images(arguments.pacs, case, folder / "PACS")
-                overrides = our_overrides(case, folder)
-                ours, theirs = timed([sys.executable, "-m", "dgbench", *overrides], folder, {}), (math.nan, math.nan)
-                if arguments.domainbed and case.algorithm in THEIR_NAMES and "resnet" in case.backbone:
-                    environment = {"TORCH_HOME": peer, "PYTHONPATH": peer}
-                    theirs = timed(their_command(case, folder), arguments.domainbed, environment)
-                least, step, rate = json.loads(in_child(f"profile({overrides!r})"))
-            numbers = [f"{value:.1f}" for value in (ours[0], theirs[0], theirs[0] / ours[0], ours[1], theirs[1])]
-            cells = [name, *numbers, f"{least / ours[0]:.0%}", f"{step * 1e3:.1f}"]
-            print(f"| {' | '.join(cells)} |".replace("nan", "–"), flush=True)
+    for name in arguments.cases or CASES:
+        case = replace(CASES[name], **PROTOCOL) if arguments.protocol else CASES[name]
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            make_images(arguments.pacs, case, folder / "PACS")
+            overrides = our_overrides(case, folder)
+            ours, theirs = timed([sys.executable, "-m", "dgbench", *overrides], folder, {}), Timing()
+            if arguments.domainbed and case.algorithm in THEIR_NAMES:
+                theirs = time_peer(case, folder, arguments.domainbed, max(arguments.peer_periods, 1) * 300 + 1)
+            least, step, rate = json.loads(in_child(f"profile({overrides!r})"))
+        numbers = ours.seconds, theirs.seconds, theirs.seconds / ours.seconds, ours.gigabytes, theirs.gigabytes
+        cells = [name, *(f"{value:.1f}" for value in numbers), f"{least / ours.seconds:.0%}", f"{step * 1e3:.3g}"]
+        print(f"| {' | '.join(cells)} |".replace("nan", "–"), flush=True)
     print(f"\nMatrix rate: the share of the measured peak, {rate / 1e9:,.0f} GFLOP/s, that the whole process reached.")
 
 
