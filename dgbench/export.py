@@ -19,7 +19,8 @@ from dgbench.data import features
 from dgbench.data.folder import image_files
 from dgbench.data.images import as_shown, decoding, in_threads, open_image, resized
 from dgbench.data.survey import inspect_files
-from dgbench.data.views import as_input, at_fixed_size, chunk_size, to_device
+from dgbench.data.transfer import to_device
+from dgbench.data.views import as_input, at_fixed_size, chunk_size
 from dgbench.errors import UserError, describe, require
 from dgbench.progress import bar, count, say
 from dgbench.reporting.find import find_choice
@@ -126,11 +127,12 @@ def export_model(
         f"{name}/{part}": value
         for (name, part), value in zip(record.parts, record.accuracy[choice.evaluation], strict=True)
     }
+    arithmetic = {key: value for key, value in request.items() if key in ("threads", "fuse")}
     header = {
         "format": FORMAT,
         "classes": run.classes,
         "preprocessing": f"upright RGB on white, resized to {model.size} x {model.size} (bilinear), scaled to 0 to 1",
-        "run": store.run_to_dict(replace(model.run, request={"threads": request["threads"]})),
+        "run": store.run_to_dict(replace(model.run, request=arithmetic)),
         "origin": {"run": run.id, "method": run.method, "step": choice.step, "selection": rule, "accuracy": scores},
         "environment": record.environment,
     }

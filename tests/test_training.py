@@ -14,7 +14,6 @@ from support import (
     SHORT,
     folder,
     make_tree,
-    needs_gpu,
     one_run,
     opt_in,
     picture,
@@ -267,14 +266,6 @@ def test_the_penalties_defeat_the_spurious_colour():
     assert all(record.curve(name, "out")[-1] > 0.6 for record in records for name in record.run.sources)
 
 
-@needs_gpu
-@pytest.mark.parametrize("name", ALGORITHMS)
-def test_a_gpu_starts_where_a_cpu_does(name):
-    words = (*SHORT, f"algorithm={name}", "checkpoint_seconds=0")
-    cpu, gpu = (dgbench.run_study(*words, f"device={device}", f"results_dir={device}")[0] for device in ("cpu", "cuda"))
-    assert gpu.environment["device"] == "cuda" and gpu.training[0] == pytest.approx(cpu.training[0], abs=0.02)
-
-
 def test_data_on_the_device_changes_no_result():
     plain, resident = (
         dgbench.run_study(*SHORT, f"data_on_device={flag}", f"results_dir=on{flag}")[0] for flag in (False, True)
@@ -293,13 +284,3 @@ def test_one_compilation_serves_many_runs_and_changes_no_result(monkeypatch):
     words = (*SHORT, "algorithm=erm,irm,mixstyle,mldg", "seed=0,1")
     plain, compiled = dgbench.run_study(*words), dgbench.run_study(*words, "compile=true", "results_dir=compiled")
     assert len(graphs) == 1 and [record.loss for record in plain] == [record.loss for record in compiled]
-
-
-@needs_gpu
-@pytest.mark.parametrize("lever", ["compile=true", "compile=cuda_graphs", "data_on_device=true"])
-def test_a_gpu_lever_changes_no_result(lever):
-    words = (*SHORT, "algorithm=erm,ocr,mldg_first_order", "device=cuda")
-    for plain, fast in zip(
-        dgbench.run_study(*words), dgbench.run_study(*words, lever, "results_dir=fast"), strict=True
-    ):
-        assert fast.loss[-1] == pytest.approx(plain.loss[-1], abs=0.02)

@@ -10,7 +10,8 @@ import torch
 from dgbench import components
 from dgbench.adaptation.base import Target
 from dgbench.algorithms.base import Algorithm
-from dgbench.data.views import at_fixed_size, chunks, to_device
+from dgbench.data.transfer import to_device
+from dgbench.data.views import at_fixed_size, chunks
 from dgbench.progress import bar
 from dgbench.run import Run
 from dgbench.store import Record

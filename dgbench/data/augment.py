@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dgbench.data.recipe import Parameters
+from dgbench.data.transfer import to_device
 
 HUE = 3
 
@@ -30,7 +31,7 @@ def augment(canvas: Tensor, shapes: np.ndarray, drawn: Parameters, size: int, bl
 
 def _send(array: np.ndarray, like: Tensor) -> Tensor:
     kind = np.float32 if array.dtype.kind == "f" else np.int64
-    return torch.from_numpy(np.ascontiguousarray(array, kind)).to(like.device, non_blocking=True)
+    return to_device(np.ascontiguousarray(array, kind), like.device)
 
 
 def _indices(mask: np.ndarray, like: Tensor) -> Tensor:

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgbench.data.views import Views, to_device
+from dgbench.data.transfer import to_device
+from dgbench.data.views import Views
 
 VIEWS = ("ordinary", "strong")
 

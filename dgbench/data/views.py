@@ -11,6 +11,7 @@ from torch import Tensor
 from dgbench.data.augment import augment
 from dgbench.data.cache import ImageArray, ImageFile
 from dgbench.data.recipe import Parameters, Recipe
+from dgbench.data.transfer import to_device
 
 
 class Views(Protocol):
@@ -19,11 +20,6 @@ class Views(Protocol):
     def plain(self, rows: np.ndarray) -> Tensor: ...
 
     def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator) -> Tensor: ...
-
-
-def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    tensor = torch.from_numpy(array)
-    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 def as_input(pixels: Tensor) -> Tensor:

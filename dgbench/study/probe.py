@@ -45,12 +45,14 @@ class NoiseFeatures:
 def seconds_per_call(function: Callable[[], object], device: torch.device) -> float:
     """Per call, after a first call to warm up."""
     times: list[float] = []
-    while len(times) < 2 or sum(times[1:]) < 0.3:
+    calls = 8 if device.type == "cuda" else 1  # the host prepares a call while the GPU works on the one before
+    while len(times) < 2 or sum(times[1:]) * calls < 0.3:
         start = time.perf_counter()
-        function()
+        for _ in range(calls):
+            function()
         if device.type == "cuda":
             torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
+        times.append((time.perf_counter() - start) / calls)
     return float(np.median(times[1:]))
 
 

@@ -24,6 +24,7 @@ def choose_device(name: str) -> torch.device:
         count = torch.cuda.device_count()
         require((device.index or 0) < count, f"device={name} is not available: torch sees {count} GPUs")
         torch.cuda.set_device(device.index or 0)
+        torch.backends.cudnn.deterministic = True  # so that a run can be repeated and resumed exactly
     return device
 
 
