@@ -60,7 +60,7 @@ CASES = {
     "evaluation": Case(every=10, steps=1, batch_size=1),
     "photographs": Case(steps=9, enlarge=(2400, 1800)),
     "start_up": Case(every=80, steps=1, batch_size=1),
-    **{name: Case(name) for name in (*THEIR_NAMES, "mldg", "ocr", "mixstyle", "miro", "swad") if name != "erm"},
+    **{name: Case(name) for name in (*THEIR_NAMES, "mldg", "ocr", "mixstyle", "miro", "swad")},
     "mldg_first_order": Case("mldg_first_order", batch_size=22),
 }
 PROTOCOL: dict[str, Any] = {"every": 1, "steps": 5001, "eval_every": 300}
@@ -147,6 +147,7 @@ def time_peer(case: Case, folder: Path, checkout: Path, most_steps: int) -> Timi
 def profile(overrides: list[str]) -> None:
     """Print the job's seconds at the machine's peak rate, a warm step's seconds per image, and that rate."""
     import torch
+    from torch.nn.functional import conv2d
     from torch.utils.flop_counter import FlopCounterMode
 
     from dgbench.study.expand import expand
@@ -166,7 +167,13 @@ def profile(overrides: list[str]) -> None:
     flops += scoring.get_total_flops() * evaluations * sum(map(len, setup.parts.values()))
     size = 2048 if setup.device.type == "cpu" else 8192
     matrix = torch.randn(size, size, device=setup.device).to(torch.bfloat16 if model.backbone.bf16 else torch.float32)
-    rate = 2 * size**3 / min(seconds_per_call(lambda: matrix @ matrix, setup.device) for _ in range(3))
+    maps, kernel = (
+        torch.randn(shape).to(matrix, memory_format=torch.channels_last)
+        for shape in ((size // 64, 256, 32, 32), (256, 256, 3, 3))
+    )
+    # In fp32 on some CPUs, torch's convolutions are far faster than its plain products.
+    work = {2 * size**3: lambda: matrix @ matrix, 2 * maps.numel() * 256 * 9: lambda: conv2d(maps, kernel, padding=1)}
+    rate = max(count / seconds_per_call(call, setup.device) for count, call in work.items() for _ in range(3))
     print(json.dumps([flops / rate, probe(run).trained, rate]))
 
 
@@ -189,6 +196,7 @@ def main() -> None:
     parser.add_argument("--pacs", type=Path, default=data_dir({}) / "PACS", help="default: %(default)s")
     parser.add_argument("--protocol", action="store_true", help="all of PACS for 5,001 steps, which needs a GPU")
     parser.add_argument("--peer-periods", type=int, default=2, help="of 300 steps, that DomainBed is scaled from")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="an override for dgbench")
     arguments = parser.parse_args()
     if not any(arguments.pacs.glob("art_painting/*/*.jpg")):
         parser.error(f"PACS is not at {arguments.pacs}; run `dgbench download pacs`, or give --pacs")
@@ -202,7 +210,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             make_images(arguments.pacs, case, folder / "PACS")
-            overrides = our_overrides(case, folder)
+            overrides = our_overrides(case, folder) + arguments.set
             ours, theirs = timed([sys.executable, "-m", "dgbench", *overrides], folder, {}), Timing()
             if arguments.domainbed and case.algorithm in THEIR_NAMES:
                 theirs = time_peer(case, folder, arguments.domainbed, max(arguments.peer_periods, 1) * 300 + 1)

@@ -12,15 +12,19 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
+from dgbench.backbones.wrapper import batch_norms
 from dgbench.run import Run
 from dgbench.store import Record
 from dgbench.study.expand import expand
+from dgbench.training.setup import Setup
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
 ALGORITHMS = sorted(path.stem for path in (ROOT / "conf/algorithm").glob("*.yaml"))
 TINY = ("backbone=cnn", "dataset.image_size=16", "steps=4", "eval_every=2", "batch_size=4")
 SHORT = ("target=rot0", "steps=6", "eval_every=2", "batch_size=8")
+FUSED = ("backbone=resnet18", "backbone.pretrained=false", "dataset.image_size=64", "freeze_bn=true")
+FUSED += ("precision=bf16", "fuse=true")
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the real files in ../shared/data")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -54,6 +58,24 @@ def folder(path="own"):
 def one_run(*overrides):
     (run,) = expand(overrides).runs
     return run
+
+
+def resnet(*words):
+    setup = Setup(one_run(*SHORT, *FUSED, "lr=1e-4", *words))
+    for norm in batch_norms(setup.algorithm):
+        norm.weight.data.clamp_(min=0.5)  # timm starts each block's last one at 0
+    return setup
+
+
+def flat(gradients):
+    return torch.cat([gradient.flatten() for gradient in gradients]).double()
+
+
+def gradient_after(setup, steps):
+    for step in range(steps):
+        torch.manual_seed(step)
+        setup.algorithm.update(setup.sampler.batch(step, strong=True))
+    return flat(weight.grad for weight in setup.algorithm.backbone.parameters())
 
 
 def catalog_of(*overrides):

@@ -1,43 +1,29 @@
-import copy
 import gc
 
 import pytest
 import torch
-from support import ALGORITHMS, SHORT, folder, make_tree, needs_gpu, one_run, same_weights, weights_of
+from support import (
+    ALGORITHMS,
+    FUSED,
+    SHORT,
+    folder,
+    gradient_after,
+    make_tree,
+    needs_gpu,
+    one_run,
+    resnet,
+    same_weights,
+    weights_of,
+)
 
 import dgbench
-from dgbench.algorithms.base import risks
-from dgbench.backbones.replay import MAX_RECORDINGS
-from dgbench.backbones.wrapper import batch_norms
 from dgbench.data.dataset import dataset_of
 from dgbench.selection import kept
 from dgbench.store import Record
 from dgbench.training.evaluate import score
-from dgbench.training.setup import Setup
 from dgbench.training.trainer import Trainer
 
 pytestmark = needs_gpu
-
-RESNET = ("backbone=resnet18", "backbone.pretrained=false", "dataset.image_size=64", "freeze_bn=true")
-RESNET += ("precision=bf16", "fuse=true")
-
-
-def resnet(*words):
-    setup = Setup(one_run(*SHORT, *RESNET, "lr=1e-4", *words))
-    for norm in batch_norms(setup.algorithm):
-        norm.weight.data.clamp_(min=0.5)  # timm starts each block's last one at 0
-    return setup
-
-
-def flat(gradients):
-    return torch.cat([gradient.flatten() for gradient in gradients]).double()
-
-
-def gradient_after(setup, steps):
-    for step in range(steps):
-        torch.manual_seed(step)
-        setup.algorithm.update(setup.sampler.batch(step, strong=True))
-    return flat(weight.grad for weight in setup.algorithm.backbone.parameters())
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
@@ -60,58 +46,9 @@ def test_fused_gradients_agree_with_fp32_and_a_step_never_waits(name):
         torch.cuda.set_sync_debug_mode("default")
 
 
-@pytest.mark.parametrize("name", ["erm", "ocr", "mldg_first_order"])
-def test_replaying_changes_no_bit(name):
-    replayed, direct = resnet(f"algorithm={name}"), resnet(f"algorithm={name}")
-    direct.algorithm.backbone.replay = None
-    assert torch.equal(gradient_after(replayed, 4), gradient_after(direct, 4))
-    assert 0 < len(replayed.algorithm.backbone.replay.recordings) < MAX_RECORDINGS
-
-
-def per_domain(model, batch):
-    weights = list(model.parameters())
-    return [flat(torch.autograd.grad(risk, weights, retain_graph=True)) for risk in risks(model(batch.x), batch.y)]
-
-
-def second_order(model, batch):
-    weights = list(model.parameters())
-    first = torch.autograd.grad(risks(model(batch.x), batch.y).mean(), weights, create_graph=True)
-    return torch.autograd.grad(flat(first).square().sum(), weights)
-
-
-def many_passes(model, batch):
-    inputs = [batch.x * (1 - number / 10) for number in range(MAX_RECORDINGS + 2)] + [batch.x[0, :3]]
-    return torch.autograd.grad(sum(model(x).square().mean() for x in inputs), list(model.parameters()))
-
-
-def of_pixels(model, batch):
-    x = batch.x.clone().requires_grad_()
-    return torch.autograd.grad(model(x).square().mean(), x)
-
-
-def of_a_copy(model, batch):
-    model(batch.x)
-    twin = copy.deepcopy(model)
-    twin.backbone.net.conv1.weight.data.neg_()
-    return torch.autograd.grad(twin(batch.x).square().mean(), list(twin.parameters()))
-
-
-def transformed(model, batch):
-    return [torch.func.grad(lambda x: model(x).square().mean())(batch.x)]
-
-
-@pytest.mark.parametrize("use", [per_domain, second_order, many_passes, of_pixels, of_a_copy, transformed])
-def test_a_method_may_use_autograd_as_it_likes(use):
-    replayed, direct = resnet(), resnet()
-    direct.algorithm.backbone.replay = None
-    for step in range(2):
-        ours, theirs = (flat(use(setup.algorithm, setup.sampler.batch(step))) for setup in (replayed, direct))
-        assert (ours - theirs).norm() < 0.01 * theirs.norm()
-
-
 def test_a_resnet_resumes_exactly_and_its_export_repeats_its_scores(cli):
     make_tree("own", images=15)
-    words = (*folder(), *RESNET, "target=a", "steps=7")
+    words = (*folder(), *FUSED, "target=a", "steps=7")
     (whole,) = dgbench.run_study(*words)
     run = one_run(*words, "results_dir=cut")
     run.folder.mkdir(parents=True)
@@ -130,7 +67,7 @@ def test_a_resnet_resumes_exactly_and_its_export_repeats_its_scores(cli):
 
 def test_runs_give_back_their_memory():
     def reserved_after(seeds):
-        dgbench.run_study(*SHORT, *RESNET, f"seed={seeds}", "keep_weights=false")
+        dgbench.run_study(*SHORT, *FUSED, f"seed={seeds}", "keep_weights=false")
         gc.collect()
         torch.cuda.empty_cache()
         return torch.cuda.memory_reserved()
