@@ -64,7 +64,9 @@ def test_ctrl_c_then_the_same_command_goes_on(cli):
     log = "def loss(self, batch):\n    print(batch.step, file=open('steps', 'a'))\n" + PLAIN.partition("\n")[2]
     write_method("logged", log)
     words = ("algorithm=logged", "target=rot0", "steps=150", "batch_size=4", "checkpoint_seconds=0")
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
     process = subprocess.Popen(command(*words), stderr=subprocess.PIPE, text=True)
+    signal.signal(signal.SIGINT, before)
     wait_for(lambda: Path("steps").exists() and len(Path("steps").read_text().split()) > 10)
     assert "1 running" in cli("status").out
     process.send_signal(signal.SIGINT)
