@@ -11,6 +11,7 @@ from torch import Tensor
 
 from dgbench.backbones.wrapper import Backbone
 from dgbench.data.dataset import Dataset
+from dgbench.data.transfer import to_device
 from dgbench.data.views import PixelViews, at_fixed_size, chunks
 from dgbench.files import build_once
 from dgbench.hashing import digest, seed_hash
@@ -41,7 +42,7 @@ class FeatureViews:
         return self.augmented("plain", rows)
 
     def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator | None = None) -> Tensor:
-        return self._table(view).index_select(0, torch.from_numpy(rows).to(self.device, non_blocking=True))
+        return self._table(view).index_select(0, to_device(rows, self.device))
 
     def prepare(self, views: Iterable[str]) -> None:
         """Compute now what training will ask for, so that the run's time and random draws do not include it."""
