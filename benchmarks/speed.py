@@ -37,7 +37,7 @@ COLUMNS = [
 
 @dataclass
 class Case:
-    """By default about three images are trained on per dataset image per evaluation, as in the full protocol."""
+    """By default about 2 images are trained on per dataset image per evaluation; the full protocol has 2.7."""
 
     algorithm: str = "erm"
     backbone: str = "resnet18"
