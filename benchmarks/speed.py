@@ -155,8 +155,7 @@ def profile(overrides: list[str]) -> None:
     from dgbench.training.setup import Setup
 
     run = expand(overrides).runs[0]
-    plain = replace(run, request=run.request | {"fuse": False})  # the counter does not know the fused kernels
-    setup = Setup(plain.changed({"batch_size": 2}))
+    setup = Setup(run.changed({"batch_size": 2}))
     model, batch = setup.algorithm, setup.sampler.batch(0, strong=True)
     with FlopCounterMode(display=False) as training:
         model.backward(batch)

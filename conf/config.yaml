@@ -22,7 +22,6 @@ precision: auto    # auto, bf16 or fp32
 # These change where and how a run happens, not which run it is.
 device: auto       # auto, cpu, cuda or cuda:N
 threads: null
-fuse: false        # on a GPU, run a ResNet with frozen batch norm as fused kernels and CUDA graphs
 compile: false     # true for torch.compile, cuda_graphs for CUDA graphs as well
 data_on_device: false
 results_dir: results/runs

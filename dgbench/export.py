@@ -127,7 +127,7 @@ def export_model(
         f"{name}/{part}": value
         for (name, part), value in zip(record.parts, record.accuracy[choice.evaluation], strict=True)
     }
-    arithmetic = {key: value for key, value in request.items() if key in ("threads", "fuse")}
+    arithmetic = {key: value for key, value in request.items() if key == "threads"}
     header = {
         "format": FORMAT,
         "classes": run.classes,

@@ -23,8 +23,8 @@ SHARED = ROOT.parent / "shared" / "data"
 ALGORITHMS = sorted(path.stem for path in (ROOT / "conf/algorithm").glob("*.yaml"))
 TINY = ("backbone=cnn", "dataset.image_size=16", "steps=4", "eval_every=2", "batch_size=4")
 SHORT = ("target=rot0", "steps=6", "eval_every=2", "batch_size=8")
-FUSED = ("backbone=resnet18", "backbone.pretrained=false", "dataset.image_size=64", "freeze_bn=true")
-FUSED += ("precision=bf16", "fuse=true")
+BF16_RESNET = ("backbone=resnet18", "backbone.pretrained=false", "dataset.image_size=64", "freeze_bn=true")
+BF16_RESNET += ("precision=bf16",)
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the real files in ../shared/data")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -61,7 +61,7 @@ def one_run(*overrides):
 
 
 def resnet(*words):
-    setup = Setup(one_run(*SHORT, *FUSED, "lr=1e-4", *words))
+    setup = Setup(one_run(*SHORT, *BF16_RESNET, "lr=1e-4", *words))
     for norm in batch_norms(setup.algorithm):
         norm.weight.data.clamp_(min=0.5)  # timm starts each block's last one at 0
     return setup

@@ -4,7 +4,7 @@ import pytest
 import torch
 from support import (
     ALGORITHMS,
-    FUSED,
+    BF16_RESNET,
     SHORT,
     folder,
     gradient_after,
@@ -34,9 +34,8 @@ def test_a_gpu_starts_where_a_cpu_does(name):
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
-def test_fused_gradients_agree_with_fp32_and_a_step_never_waits(name):
+def test_bf16_gradients_agree_with_fp32_and_a_step_never_waits(name):
     setup, exact = resnet(f"algorithm={name}"), resnet(f"algorithm={name}", "precision=fp32")
-    assert setup.algorithm.backbone.fused and not exact.algorithm.backbone.fused
     assert torch.cosine_similarity(gradient_after(setup, 1), gradient_after(exact, 1), 0) > 0.98
     gradient_after(setup, 2)
     torch.cuda.set_sync_debug_mode("error")
@@ -48,7 +47,7 @@ def test_fused_gradients_agree_with_fp32_and_a_step_never_waits(name):
 
 def test_a_resnet_resumes_exactly_and_its_export_repeats_its_scores(cli):
     make_tree("own", images=15)
-    words = (*folder(), *FUSED, "target=a", "steps=7")
+    words = (*folder(), *BF16_RESNET, "target=a", "steps=7")
     (whole,) = dgbench.run_study(*words)
     run = one_run(*words, "results_dir=cut")
     run.folder.mkdir(parents=True)
@@ -67,13 +66,13 @@ def test_a_resnet_resumes_exactly_and_its_export_repeats_its_scores(cli):
 
 def test_runs_give_back_their_memory():
     def reserved_after(seeds):
-        dgbench.run_study(*SHORT, *FUSED, f"seed={seeds}", "keep_weights=false")
+        dgbench.run_study(*SHORT, *BF16_RESNET, f"seed={seeds}", "keep_weights=false")
         gc.collect()
         torch.cuda.empty_cache()
         return torch.cuda.memory_reserved()
 
     before = reserved_after("0,1")
-    assert reserved_after("range(2,8)") < before + 100e6  # one run's graphs hold more than that
+    assert reserved_after("range(2,8)") < before + 100e6  # six runs' weights and moments are 800 MB
 
 
 @pytest.mark.parametrize("lever", ["compile=true", "compile=cuda_graphs", "data_on_device=true"])

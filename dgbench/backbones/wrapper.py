@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
-from typing import Any, Self
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from dgbench.backbones.replay import Replay
 from dgbench.errors import require, unknown
 
 
@@ -42,8 +41,6 @@ class Backbone(nn.Module):
         self.net, self.input_shape, self.stages, self.freeze_bn = net, tuple(input_shape), list(stages), freeze_bn
         self.bf16 = self.has_hooks = False
         self.compile_mode: str | None = None
-        self.fused: Any = None
-        self.replay: Replay | None = None
         self.register_buffer("mean", mean)
         self.register_buffer("std", std)
         self.stage_shapes: list[torch.Size] = []  # without the batch dimension
@@ -53,23 +50,12 @@ class Backbone(nn.Module):
         self.width = features.shape[1]
         self.train()
 
-    def fuse(self) -> None:
-        """Where the network allows it, use cuDNN's fused bf16 kernels, and train through CUDA graphs."""
-        from dgbench.backbones.fused import FusedResNet  # timm is slow to import
-
-        if FusedResNet.fits(self.net):
-            vars(self)["fused"] = FusedResNet(self.net)  # not as a submodule, so the names in the state dict stay
-            self.replay = Replay()
-
     def forward(self, x: Tensor) -> Tensor:
         x = (x - self.mean).div_(self.std)
         if x.ndim == 4:
             x = x.contiguous(memory_format=torch.channels_last)
         # Compiled code does not notice new hooks. Evaluation is not compiled, so that an exported model repeats it.
         compiled = self.compile_mode and self.training and not self.has_hooks
-        if self.fused and self.bf16 and not compiled and self.fused.matches(self.net):
-            x = x.bfloat16()
-            return (self.replay(self.fused, x) if self.replay and self.training else self.fused(x)).float()
         net = partial(_compiled(self.compile_mode), self.net) if compiled else self.net
         if not self.bf16:
             return net(x).clone() if compiled else net(x)  # a CUDA graph writes over its last output

@@ -58,7 +58,6 @@ REQUEST: dict[str, Rule] = {
     "device": ("auto, cpu, cuda or cuda:N", lambda value: re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(value))),
     "threads": optional(whole(1)),
     "compile": one_of(True, False, "cuda_graphs"),
-    "fuse": FLAG,
     "data_on_device": FLAG,
     "results_dir": PATH,
     "data_dir": optional(PATH),

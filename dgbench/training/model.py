@@ -30,8 +30,6 @@ def make_backbone(run: Run, device: torch.device, blank: bool = False) -> Backbo
         for module in backbone.modules():
             if hasattr(module, "fused_attn"):
                 vars(module)["fused_attn"] = False
-    if backbone.bf16 and device.type == "cuda" and torch.version.cuda and run.request.get("fuse"):
-        backbone.fuse()
     return backbone.eval().requires_grad_(False) if run["frozen"] else backbone
 
 
@@ -46,9 +44,7 @@ def make_algorithm(run: Run, device: torch.device, base: Backbone | Tensor) -> A
         isinstance(factory, type) and issubclass(factory, Algorithm),
         f"{run['algorithm._target_']} must be a subclass of dgbench.Algorithm",
     )
-    if factory.second_order:
-        backbone.replay = None
-    elif mode := run.request.get("compile"):
+    if (mode := run.request.get("compile")) and not factory.second_order:
         backbone.compile_mode = "reduce-overhead" if mode == "cuda_graphs" else "default"
     return components.build(run.group("algorithm"), task).to(device)
 
