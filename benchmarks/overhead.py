@@ -89,7 +89,7 @@ def reports(folder: Path, arguments: argparse.Namespace) -> None:
 OPEN = """
 import sys, time
 from dgbench.config.settings import single_request
-from dgbench.data.dataset import Dataset
+from dgbench.datasets.dataset import Dataset
 request = single_request(["dataset=folder", "dataset.path=images", "cache_dir=cache"])[1]
 start = time.perf_counter()
 Dataset(request).images

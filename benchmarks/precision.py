@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from dgbench.algorithms.base import Algorithm
-from dgbench.data.sampler import Batch
+from dgbench.pipeline.sampler import Batch
 from dgbench.study.expand import expand
 from dgbench.training.hardware import seed_generators
 from dgbench.training.setup import Setup

@@ -6,7 +6,7 @@ from typing import Any
 # Imported on first use, so that reports and --help start without torch.
 _HOMES = {
     "Algorithm": "algorithms.base",
-    "Batch": "data.sampler",
+    "Batch": "pipeline.sampler",
     "Task": "algorithms.base",
     "AutomaticUpdateDomainWeightModule": "algorithms.groupdro",
     "InvariancePenaltyLoss": "algorithms.irm",

@@ -9,14 +9,14 @@ import torch
 from PIL import Image, ImageDraw
 
 from dgbench.config.settings import single_request
-from dgbench.data import checks
-from dgbench.data.cache import entry_type, open_images
-from dgbench.data.catalog import Catalog, open_catalog
-from dgbench.data.dataset import Dataset
-from dgbench.data.recipe import Recipe
-from dgbench.data.views import PixelViews
+from dgbench.datasets import findings
+from dgbench.datasets.catalog import Catalog, open_catalog
+from dgbench.datasets.dataset import Dataset
 from dgbench.errors import require
 from dgbench.files import human_size, write_bytes
+from dgbench.pipeline.cache import entry_type, open_images
+from dgbench.pipeline.parameters import Augmentation
+from dgbench.pipeline.views import PixelViews
 from dgbench.places import cache_dir, data_dir
 from dgbench.reporting.render import to_csv
 
@@ -24,12 +24,12 @@ COLUMNS, TILE = 12, 112
 SHEET_ROWS = ("plain", "ordinary", "ordinary", "strong")
 
 
-def findings(dataset: Dataset, kind: str, seed: int) -> pd.DataFrame:
+def listing(dataset: Dataset, kind: str, seed: int) -> pd.DataFrame:
     """A row per file and finding."""
     catalog = dataset.catalog
-    table, across = catalog.table, checks.across_domains(catalog, "content").sort_values("content", kind="stable")
-    within = checks.across_split(catalog, dataset.split(kind, seed)).sort_values("content", kind="stable")
-    groups = checks.across_domains(catalog, "group")
+    table, across = catalog.table, findings.across_domains(catalog, "content").sort_values("content", kind="stable")
+    within = findings.across_split(catalog, dataset.split(kind, seed)).sort_values("content", kind="stable")
+    groups = findings.across_domains(catalog, "group")
     found = {
         "unreadable": catalog.damaged.assign(detail=catalog.damaged.fault),
         "truncated": table[table.truncated].assign(detail="read as far as it goes"),
@@ -43,7 +43,7 @@ def findings(dataset: Dataset, kind: str, seed: int) -> pd.DataFrame:
     return pd.concat([rows.assign(finding=name)[["finding", "path", "detail"]] for name, rows in found.items()])
 
 
-def contact_sheet(dataset: Dataset, domain: str, recipes: dict[str, Recipe]) -> Image.Image:
+def contact_sheet(dataset: Dataset, domain: str, recipes: dict[str, Augmentation]) -> Image.Image:
     """A column per example, spread over the classes; a row per view."""
     catalog, size = dataset.catalog, dataset.config["image_size"]
     rows = catalog.rows[domain]
@@ -72,24 +72,26 @@ def audit(overrides: list[str], study: str | None, output: Path) -> None:
     config = request["dataset"]
     whole = open_catalog(config, data_dir(request), cache_dir(request))
     dataset = Dataset(request, whole)
-    catalog, faults = dataset.catalog, checks.faults(whole, config)
+    catalog, faults = dataset.catalog, findings.faults(whole, config)
     folder = output / _file_name(catalog.name)
-    counts = checks.class_counts(catalog)
+    counts = findings.class_counts(catalog)
     print(
         f"{catalog.name}: {len(catalog.table):,} images, {len(catalog.domains)} domains, {len(catalog.classes)} classes"
     )
     print(f"Image cache: {human_size(len(catalog.table) * entry_type(config['image_size']).itemsize)}\n")
     print(pd.concat([counts, counts.sum().to_frame("(total)").T]).rename_axis(columns=None).to_string(), end="\n\n")
-    for line in checks.warnings(catalog):
+    for line in findings.warnings(catalog):
         print(f"warning: {line}")
-    faults += checks.split_faults(catalog, dataset.split(composed.config["split"], composed.seeds[0]), catalog.domains)
-    found = findings(dataset, composed.config["split"], composed.seeds[0])
+    faults += findings.split_faults(
+        catalog, dataset.split(composed.config["split"], composed.seeds[0]), catalog.domains
+    )
+    found = listing(dataset, composed.config["split"], composed.seeds[0])
     for name, rows in found.groupby("finding", sort=False):
         print(f"{name}: {len(rows):,}", *(f"  {row.path} ({row.detail})" for row in rows[:10].itertuples()), sep="\n")
     if found.empty:
         print("No damaged files, odd colour modes or duplicates.")
     write_bytes(folder / "findings.csv", to_csv(found).encode())
-    recipes = {view: Recipe(**values) for view, values in composed.config["augment"].items()}
+    recipes = {view: Augmentation(**values) for view, values in composed.config["augment"].items()}
     for number, domain in enumerate(catalog.domains):
         contact_sheet(dataset, domain, recipes).save(folder / f"{number}-{_file_name(domain)}.png")
     print(f"\nAll findings, and a contact sheet per domain: {folder}")

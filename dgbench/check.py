@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from dgbench.algorithms.averaging import Weights
+from dgbench.averaging.base import Weights
 from dgbench.errors import describe, require
 from dgbench.run import Run
 from dgbench.selection import validation

@@ -170,7 +170,7 @@ def download(words: list[str]) -> None:
     parser.add_argument("--from", dest="origin", metavar="PLACE", help="an archive, folder or URL to use instead")
     arguments = parser.parse_intermixed_args(words)
     from dgbench.config.settings import single_request
-    from dgbench.data.download import download
+    from dgbench.datasets.download import download
     from dgbench.places import data_dir
 
     request = single_request([f"dataset={arguments.name}", *arguments.overrides])[1]

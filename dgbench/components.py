@@ -15,6 +15,16 @@ from dgbench.hashing import digest, digest_file
 from dgbench.places import config_dirs
 
 KINDS = {"int": ((int,), "a whole number"), "float": ((int, float), "a number"), "bool": ((bool,), "true or false")}
+# Stored runs, exported models and users' configs may name code where it first lay.
+MOVED = {
+    "dgbench.adaptation.attack.Attack": "dgbench.attacks.Attack",
+    "dgbench.algorithms.swad.SWAD": "dgbench.averaging.swad.SWAD",
+    "dgbench.data.digits.colored": "dgbench.datasets.digits.colored",
+    "dgbench.data.digits.rotated": "dgbench.datasets.digits.rotated",
+    "dgbench.data.folder.list_folder": "dgbench.datasets.folder.list_folder",
+    "dgbench.data.manifest.list_manifest": "dgbench.datasets.manifest.list_manifest",
+}
+FIRST_NAME = {new: old for old, new in MOVED.items()}  # what a run's id holds, so that moving code orphans no run
 _loaded: dict[Path, str] = {}  # each file of the user's, as it was when this process first saw it
 
 
@@ -22,7 +32,7 @@ def locate(target: str) -> Any:
     """Import `module.name`. Modules in the current folder count, so that users need not install theirs."""
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
-    module, _, name = target.rpartition(".")
+    module, _, name = MOVED.get(target, target).rpartition(".")
     try:
         return getattr(import_module(module), name)
     except Exception as error:
@@ -82,4 +92,7 @@ def require_declared(targets: Iterable[str]) -> None:
     files = [file for place in config_dirs() for file in place.rglob("*.yaml")]
     declared = {name for file in files for name in re.findall(rb"_target_:\s*['\"]?([\w.]+)", file.read_bytes())}
     for target in targets:
-        require(target.encode() in declared, f"this needs {target}; work in the folder whose conf/ names that code")
+        require(
+            MOVED.get(target, target).encode() in declared,
+            f"this needs {target}; work in the folder whose conf/ names that code",
+        )

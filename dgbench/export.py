@@ -14,14 +14,14 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from dgbench import components, store
-from dgbench.algorithms.averaging import Weights
-from dgbench.data import features
-from dgbench.data.folder import image_files
-from dgbench.data.images import as_shown, decoding, in_threads, open_image, resized
-from dgbench.data.survey import inspect_files
-from dgbench.data.transfer import to_device
-from dgbench.data.views import as_input, at_fixed_size, chunk_size
+from dgbench.averaging.base import Weights
+from dgbench.datasets.folder import image_files
+from dgbench.datasets.images import as_shown, decoding, in_threads, open_image, resized
+from dgbench.datasets.survey import inspect_files
 from dgbench.errors import UserError, describe, require
+from dgbench.pipeline import features
+from dgbench.pipeline.transfer import to_device
+from dgbench.pipeline.views import as_input, at_fixed_size, chunk_size
 from dgbench.progress import bar, count, say
 from dgbench.reporting.find import find_choice
 from dgbench.run import METHOD_GROUPS, Run, group_of

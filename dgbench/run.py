@@ -8,7 +8,7 @@ from typing import Any
 from dgbench.hashing import digest
 
 METHOD_GROUPS = ("algorithm", "averaging")  # these tell methods apart; all other settings are shared
-STAGE_GROUPS = ("adapt", "attack")  # these act on a trained model
+FOLLOWUP_GROUPS = ("adapt", "attack")  # these act on a trained model
 
 
 def group_of(key: str) -> str:
@@ -54,15 +54,15 @@ class Run:
         return Path(self.request["results_dir"]) / self.id
 
     @property
-    def stage(self) -> str | None:
-        return next((group for group in STAGE_GROUPS if group in self.settings), None)
+    def followup(self) -> str | None:
+        return next((group for group in FOLLOWUP_GROUPS if group in self.settings), None)
 
     @property
     def source_run(self) -> "Run":
         """The plain training run behind an adaptation or an attack."""
 
         def plain(values: dict[str, Any]) -> dict[str, Any]:
-            return {key: value for key, value in values.items() if group_of(key) not in STAGE_GROUPS}
+            return {key: value for key, value in values.items() if group_of(key) not in FOLLOWUP_GROUPS}
 
         return replace(self, settings=plain(self.settings), resolved=plain(self.resolved), search=plain(self.search))
 
@@ -78,7 +78,7 @@ class Run:
         return [key for key in self.values if group_of(key) in METHOD_GROUPS and "." in key and "._" not in key]
 
     def __str__(self) -> str:
-        stage = f" {self.stage}={self[self.stage]}" if self.stage else ""
+        stage = f" {self.followup}={self[self.followup]}" if self.followup else ""
         draw = f" draw={self.draw}" if self.draw else ""
         target = "+".join(self.targets) or "none"
         return f"{self.method} {self['dataset']} target={target} seed={self.seed}{draw}{stage}"

@@ -12,8 +12,8 @@ from support import folder, make_tree, one_run, same_weights
 import dgbench
 from dgbench.adaptation.base import Target
 from dgbench.adaptation.shot import information_loss, pseudo_labels
-from dgbench.adaptation.stage import adapted_score, make_method, with_live_norms
 from dgbench.selection import kept
+from dgbench.study.followup import adapted_score, make_method, with_live_norms
 from dgbench.training.model import snapshot
 from dgbench.training.setup import Setup
 

@@ -7,12 +7,12 @@ from PIL import Image
 from scipy.stats import ks_2samp
 from support import catalog_of, picture
 
-from dgbench.data.augment import augment
-from dgbench.data.cache import open_images
-from dgbench.data.recipe import Recipe
-from dgbench.data.views import PixelViews
+from dgbench.pipeline.augment import augment
+from dgbench.pipeline.cache import open_images
+from dgbench.pipeline.parameters import Augmentation
+from dgbench.pipeline.views import PixelViews
 
-STRONG = Recipe(crop=(0.7, 1), flip=0.5, jitter=(0.4, 0.4, 0.4, 0.3), grayscale=0.2, blur=0.5, blur_kernel=9)
+STRONG = Augmentation(crop=(0.7, 1), flip=0.5, jitter=(0.4, 0.4, 0.4, 0.3), grayscale=0.2, blur=0.5, blur_kernel=9)
 ADJUST = (TF.adjust_brightness, TF.adjust_contrast, TF.adjust_saturation, TF.adjust_hue)
 
 
@@ -25,7 +25,9 @@ def by_torchvision(image, drawn, index, size, kernel):
     return TF.gaussian_blur(x, kernel, float(drawn.sigma[index])) if drawn.sigma[index] else x
 
 
-@pytest.mark.parametrize("recipe", [STRONG, Recipe(crop=(0.1, 1)), Recipe(flip=0.5), Recipe(jitter=(0, 0, 0, 0.5))])
+@pytest.mark.parametrize(
+    "recipe", [STRONG, Augmentation(crop=(0.1, 1)), Augmentation(flip=0.5), Augmentation(jitter=(0, 0, 0, 0.5))]
+)
 def test_equal_parameters_give_torchvisions_pixels(recipe):
     random = np.random.default_rng(0)
     shapes = random.integers(8, 49, (96, 2))
@@ -67,7 +69,7 @@ def test_colour_parameters_follow_torchvisions_distribution():
 
 def test_zoom_equals_enlarging_and_cropping():
     image, shapes = np.array(picture(0, size=(32, 32))), np.full((20, 2), 32)
-    drawn = Recipe(zoom=1.125).draw(shapes, 32, np.random.default_rng(0))
+    drawn = Augmentation(zoom=1.125).draw(shapes, 32, np.random.default_rng(0))
     result = augment(torch.from_numpy(image).expand(20, -1, -1, -1), shapes, drawn, 32, 9)
     assert 0 < (drawn.box[:, 2] == 32).sum() < 20
     for x, (top, left, height, _) in zip(result, drawn.box, strict=True):
@@ -89,7 +91,7 @@ def test_any_size_is_scored_exactly_and_cropped_in_the_right_place(tmp_path):
         (tmp_path / f"own/a/{number % 2}").mkdir(parents=True, exist_ok=True)
         image.save(f"own/a/{number % 2}/{number}.jpg", quality=95)
     catalog = catalog_of("dataset=folder", "dataset.path=own", "target=none")
-    images, recipe, rows = open_images(catalog, 224, tmp_path / "cache"), Recipe(crop=(0.7, 1)), np.arange(5)
+    images, recipe, rows = open_images(catalog, 224, tmp_path / "cache"), Augmentation(crop=(0.7, 1)), np.arange(5)
     views = PixelViews(images, 224, {"ordinary": recipe}, torch.device("cpu"))
     originals = [Image.open(path) for path in catalog.table.path]
     boxes = recipe.draw(np.array([image.size[::-1] for image in originals]), 224, np.random.default_rng(1)).box

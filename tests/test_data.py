@@ -16,8 +16,8 @@ from PIL import Image
 from support import SHARED, TINY, catalog_of, folder, make_tree, needs_shared, picture
 
 import dgbench
-from dgbench.data.cache import open_images
-from dgbench.data.images import as_shown, open_image
+from dgbench.datasets.images import as_shown, open_image
+from dgbench.pipeline.cache import open_images
 
 
 @pytest.fixture

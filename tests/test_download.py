@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from support import TINY, catalog_of, make_tree, opt_in, picture
 
-from dgbench.data.download import files_digest
+from dgbench.datasets.download import files_digest
 
 
 def zipped(root, extra=None):
@@ -65,7 +65,7 @@ def declare():
         address = f"http://127.0.0.1:{server.server_port}"
         sources = [{"url": f"{address}/{path}"} for path in paths]
         config = {
-            "_target_": "dgbench.data.folder.list_folder",
+            "_target_": "dgbench.datasets.folder.list_folder",
             "name": "toy",
             "benchmark": {"folders": ["TOY"], "domains": dict.fromkeys("abc", 12), "classes": ["cat", "dog"]},
             "download": {"terms": "For tests only.", "digest": digest, "sources": sources, "lists": f"{address}/lists"},

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from support import SHORT, folder, in_new_process, make_tree, write_method
 
 import dgbench
-from dgbench.data.dataset import dataset_of
+from dgbench.datasets.dataset import dataset_of
 from dgbench.selection import kept
 from dgbench.training.evaluate import score
 

@@ -17,7 +17,7 @@ from support import (
 )
 
 import dgbench
-from dgbench.data.dataset import dataset_of
+from dgbench.datasets.dataset import dataset_of
 from dgbench.selection import kept
 from dgbench.store import Record
 from dgbench.training.evaluate import score

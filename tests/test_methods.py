@@ -18,7 +18,7 @@ from dgbench.algorithms.irm import IRM
 from dgbench.algorithms.miro import MIRO
 from dgbench.algorithms.mixstyle import MixStyle, mix_style
 from dgbench.algorithms.mixup import Mixup
-from dgbench.algorithms.swad import SWAD
+from dgbench.averaging.swad import SWAD
 from dgbench.backbones.wrapper import Backbone
 
 

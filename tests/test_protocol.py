@@ -11,10 +11,10 @@ from support import SHARED, TINY, catalog_of, folder, make_tree, needs_shared, o
 
 import dgbench
 from dgbench.config.compose import Composer
-from dgbench.data.catalog import Catalog
-from dgbench.data.sampler import Sampler
-from dgbench.data.splits import official_split, random_split, shuffled
+from dgbench.datasets.catalog import Catalog
+from dgbench.datasets.splits import official_split, random_split, shuffled
 from dgbench.hashing import seed_hash
+from dgbench.pipeline.sampler import Sampler
 from dgbench.study.expand import expand
 from dgbench.training.setup import Setup
 

@@ -13,8 +13,9 @@ from support import ALGORITHMS, ROOT, SHORT, made_up
 
 FORBIDDEN = {
     "algorithms": ("training", "study", "reporting", "config", "adaptation", "store"),
-    "backbones": ("algorithms", "data", "training", "study", "reporting", "config"),
-    "data": ("algorithms", "training", "study", "reporting", "config"),
+    "backbones": ("algorithms", "datasets", "pipeline", "training", "study", "reporting", "config"),
+    "datasets": ("algorithms", "training", "study", "reporting", "config"),
+    "pipeline": ("algorithms", "training", "study", "reporting", "config"),
     "training": ("study", "reporting", "adaptation", *(f"algorithms.{name}" for name in ALGORITHMS)),
     "reporting": ("training", "study", "config", "algorithms", "backbones"),
 }

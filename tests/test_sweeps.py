@@ -36,7 +36,7 @@ def checkpoint_stamp(run):
 
 def test_killed_runs_end_bit_for_bit_the_same(tmp_path):
     context = multiprocessing.get_context("forkserver")  # starts a worker without importing torch again
-    context.set_forkserver_preload(["dgbench.study.runner", "dgbench.data.digits", "torch._dynamo"])
+    context.set_forkserver_preload(["dgbench.study.runner", "dgbench.datasets.digits", "torch._dynamo"])
     chance, kills, during_write = random.Random(0), 0, 0
     for name in ALGORITHMS:
         words = (f"algorithm={name}", "target=rot0", "steps=40", "eval_every=7", "batch_size=8", "dropout=0.1")

@@ -26,7 +26,7 @@ import dgbench
 from dgbench.backbones import timm_models
 from dgbench.backbones.fold import FoldedConv
 from dgbench.backbones.wrapper import batch_norms
-from dgbench.data.sampler import Sampler
+from dgbench.pipeline.sampler import Sampler
 from dgbench.selection import kept, validation
 from dgbench.training.model import CPU, make_backbone, snapshot
 from dgbench.training.setup import Setup

@@ -1,4 +1,4 @@
-_target_: dgbench.algorithms.swad.SWAD
+_target_: dgbench.averaging.swad.SWAD
 interval: 100  # steps between two readings of the source validation loss
 patience: 3
 overfit_patience: 6

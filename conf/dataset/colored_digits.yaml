@@ -4,7 +4,7 @@ defaults:
   - override /backbone@_global_.backbone: mlp
   - override /augment@_global_.augment: none
 
-_target_: dgbench.data.digits.colored
+_target_: dgbench.datasets.digits.colored
 name: colored_digits
 image_size: 8
 color_noise: {agree90: 0.1, agree80: 0.2, flipped: 0.9}

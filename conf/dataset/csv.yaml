@@ -1,3 +1,3 @@
 # Columns path, domain, label and optionally group. Relative paths start from the file's folder.
-_target_: dgbench.data.manifest.list_manifest
+_target_: dgbench.datasets.manifest.list_manifest
 path: ???

@@ -1,3 +1,3 @@
 # DIR/<domain>/<class>/<image>
-_target_: dgbench.data.folder.list_folder
+_target_: dgbench.datasets.folder.list_folder
 path: ???

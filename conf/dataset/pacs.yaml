@@ -1,4 +1,4 @@
-_target_: dgbench.data.folder.list_folder
+_target_: dgbench.datasets.folder.list_folder
 name: pacs
 path: null  # the folder that holds the domains, if it is not under data_dir
 

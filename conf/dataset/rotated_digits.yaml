@@ -4,7 +4,7 @@ defaults:
   - override /backbone@_global_.backbone: cnn
   - override /augment@_global_.augment: digits
 
-_target_: dgbench.data.digits.rotated
+_target_: dgbench.datasets.digits.rotated
 name: rotated_digits
 image_size: 16
 angles: [0, 20, 40, 60]

@@ -1,5 +1,5 @@
 # As DomainBed's download script prepares it.
-_target_: dgbench.data.folder.list_folder
+_target_: dgbench.datasets.folder.list_folder
 name: terraincognita
 path: null  # the folder that holds the domains, if it is not under data_dir
 

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from dgbench.algorithms.base import Algorithm
 from dgbench.algorithms.ocr import residual_entropy
-from dgbench.data.sampler import Sampler
-from dgbench.data.views import Views
 from dgbench.errors import require
+from dgbench.pipeline.sampler import Sampler
+from dgbench.pipeline.views import Views
 from dgbench.training.evaluate import evaluating, outputs
 
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from dgbench.adaptation.base import Target, WithOCR
 from dgbench.algorithms.base import Algorithm
 from dgbench.algorithms.dann import Discriminator, reverse_gradient
-from dgbench.data.sampler import Batch, Sampler
+from dgbench.pipeline.sampler import Batch, Sampler
 from dgbench.progress import bar
 
 

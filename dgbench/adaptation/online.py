@@ -7,8 +7,8 @@ from torch import Tensor
 from dgbench.adaptation.base import Target, WithOCR
 from dgbench.algorithms.base import Algorithm
 from dgbench.backbones.wrapper import batch_norms
-from dgbench.data.sampler import Sampler
 from dgbench.errors import require
+from dgbench.pipeline.sampler import Sampler
 from dgbench.progress import bar
 
 

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from dgbench.adaptation.base import Target, WithOCR, descend
 from dgbench.algorithms.base import Algorithm, entropy
-from dgbench.data.sampler import Sampler
 from dgbench.errors import require
+from dgbench.pipeline.sampler import Sampler
 from dgbench.progress import bar
 from dgbench.training.evaluate import evaluating, outputs
 

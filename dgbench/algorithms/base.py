@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dgbench.backbones.wrapper import Backbone
-from dgbench.data.sampler import Batch
+from dgbench.pipeline.sampler import Batch
 
 Terms = dict[str, Tensor]  # "loss" is minimised; all are recorded
 

@@ -27,9 +27,9 @@ from yaml import YAMLError
 from dgbench.errors import UserError, require, unknown
 from dgbench.places import config_dirs
 from dgbench.progress import say
-from dgbench.run import METHOD_GROUPS, STAGE_GROUPS, group_of
+from dgbench.run import FOLLOWUP_GROUPS, METHOD_GROUPS, group_of
 
-GROUPS = ("dataset", "protocol", "backbone", "augment", *METHOD_GROUPS, *STAGE_GROUPS)
+GROUPS = ("dataset", "protocol", "backbone", "augment", *METHOD_GROUPS, *FOLLOWUP_GROUPS)
 # Taken as typed. Hydra's grammar would refuse accents and brackets in them, and read 007 as 7.
 TEXT = ("dataset.path", "dataset.name", "dataset.lists", "backbone.weights", "data_dir", "cache_dir", "results_dir")
 DOMAIN_KEYS = ("target", "sources")
@@ -131,7 +131,7 @@ class Composer:
 
     def _option(self, group: str, name: str) -> list[str]:
         options = self.loader.get_group_options(group)
-        if name in options or (name == "null" and group in STAGE_GROUPS):
+        if name in options or (name == "null" and group in FOLLOWUP_GROUPS):
             return [f"{group}={name}"]
         if group == "backbone":
             import timm
@@ -173,7 +173,7 @@ class Composer:
             for key in (key for key in keys if key not in GROUPS):
                 if error := _misfit(base, key, choices):
                     # In a sweep, a method's own key goes to the methods that have it.
-                    require(group_of(key) in (*METHOD_GROUPS, *STAGE_GROUPS), str(error))
+                    require(group_of(key) in (*METHOD_GROUPS, *FOLLOWUP_GROUPS), str(error))
                     skipped[key] = error
                 else:
                     fitting.append(key)

@@ -4,7 +4,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from dgbench.config.compose import split_names
-from dgbench.data.names import name_key
+from dgbench.datasets.names import name_key
 from dgbench.errors import require, unknown
 
 

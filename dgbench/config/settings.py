@@ -8,10 +8,10 @@ from dgbench.config.compose import DOMAIN_KEYS, GROUPS, Composed, Composer, flat
 from dgbench.config.domains import Roles
 from dgbench.config.rules import REQUEST, TRAINING, check_values
 from dgbench.config.search import check_range, drawn_value
-from dgbench.data.dataset import Dataset
+from dgbench.datasets.dataset import Dataset
 from dgbench.errors import require, unknown
 from dgbench.hashing import digest, digest_file
-from dgbench.run import METHOD_GROUPS, STAGE_GROUPS, Run, group_of
+from dgbench.run import FOLLOWUP_GROUPS, METHOD_GROUPS, Run, group_of
 
 TRAINER_VERSION = 1  # raised when the trainer or the data pipeline changes results
 FULL_STEPS = 5001  # what a method's step counts are written for
@@ -77,7 +77,7 @@ class Row:
 
     def _add_components(self, composed: Composed, request: dict[str, Any]) -> None:
         config, values, catalog = composed.config, self.values, self.dataset.catalog
-        for group in ("backbone", *METHOD_GROUPS, *STAGE_GROUPS):
+        for group in ("backbone", *METHOD_GROUPS, *FOLLOWUP_GROUPS):
             node = dict(config.get(group) or {})
             if not node and group not in ("backbone", "algorithm"):
                 continue
@@ -85,6 +85,7 @@ class Row:
             self.search |= {f"{group}.{key}": spec for key, spec in (node.pop("search", None) or {}).items()}
             self.scaled |= {f"{group}.{key}": FULL_STEPS for key in node.pop("scale_with_steps", ())}
             values |= {group: composed.choices[group], f"{group}._version_": components.version(node["_target_"])}
+            node["_target_"] = components.FIRST_NAME.get(node["_target_"], node["_target_"])
             values |= {f"{group}.{key}": value for key, value in node.items()}
         if values["backbone"] == "timm" or "backbone.model" in self.given:
             values["backbone"] = values["backbone.model"]

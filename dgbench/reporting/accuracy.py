@@ -13,7 +13,7 @@ from dgbench.reporting.notes import budget, notes
 from dgbench.reporting.rows import Row, key_of, text
 from dgbench.reporting.verdicts import SCOPE, interval, verdict
 
-STAGES = {
+FOLLOWUPS = {
     "adapt": (
         "Adaptation (uses the target's unlabelled images)",
         ["Setting", "Method", "OCR"],
@@ -34,25 +34,25 @@ def marks(cells: list[Cell]) -> str:
 
 def _labels(row: Row) -> list[str]:
     settings = row.settings
-    if row.stage == "adapt":
+    if row.followup == "adapt":
         return [
             row.label,
             settings.get("adapt.setting", ""),
             settings["adapt"],
             text(settings.get("adapt.ocr") or EMPTY),
         ]
-    return [row.label, settings["attack"], text(settings.get("attack.epsilon"))] if row.stage else [row.label]
+    return [row.label, settings["attack"], text(settings.get("attack.epsilon"))] if row.followup else [row.label]
 
 
 def per_dataset(sheet: Sheet, ddof: int, with_published: bool = False) -> Table:
-    heading, labels, remark = STAGES.get(sheet.stage or "", ("", [], ""))
+    heading, labels, remark = FOLLOWUPS.get(sheet.followup or "", ("", [], ""))
     header = ["Algorithm", *labels, *map(str, sheet.columns), "Average"] + ["Difference (95% interval)"] * bool(
-        sheet.stage
+        sheet.followup
     )
     caption = f"Accuracy (%) on the held-out domain, mean ± standard error over seeds; {budget(sheet)}. {remark}"
     table = Table(f"{heading}: {sheet.title}" if heading else sheet.title, caption.strip(), header, 1 + len(labels))
-    table.notes = notes(sheet) + [SCOPE] * bool(sheet.stage)
-    ranked, differences = defaultdict(list), comparisons(sheet) if sheet.stage else {}
+    table.notes = notes(sheet) + [SCOPE] * bool(sheet.followup)
+    ranked, differences = defaultdict(list), comparisons(sheet) if sheet.followup else {}
     for number, (row, cells) in enumerate(sheet.cells.items()):
         line = _labels(row)
         entries = [
@@ -61,7 +61,7 @@ def per_dataset(sheet: Sheet, ddof: int, with_published: bool = False) -> Table:
         ]
         for sources, target, values, behind in [*entries, ("", "average", sheet.averages[row], cells)]:
             summary, mark = summarise(values.values(), ddof), marks(behind)
-            if values and "†" not in mark and not sheet.stage:
+            if values and "†" not in mark and not sheet.followup:
                 ranked[len(line)].append((summary["mean"], number))
             line.append(f"{shown(summary)} {mark}".strip())
             lost = len(set().union(*(cell.lost for cell in behind)))
@@ -74,7 +74,7 @@ def per_dataset(sheet: Sheet, ddof: int, with_published: bool = False) -> Table:
             table.data.append(
                 identity(sheet, row) | {"sources": sources, "target": target} | summary | {"draws": draws} | flags
             )
-        if sheet.stage:
+        if sheet.followup:
             result = differences.get(row)
             line.append(f"{interval(result)} {verdict(result, brief=True)}" if result else "")
             table.data[-1] |= {
@@ -87,7 +87,7 @@ def per_dataset(sheet: Sheet, ddof: int, with_published: bool = False) -> Table:
         for mean, row in means
         if mean == max(means)[0] and len(means) > 1
     }
-    if with_published and not sheet.stage and not sheet.columns[0].sources:
+    if with_published and not sheet.followup and not sheet.columns[0].sources:
         _add_published(table, sheet)
     return table
 

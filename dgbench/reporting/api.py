@@ -45,11 +45,11 @@ def _sections(sheets: list[Sheet], names: Sequence[str], ddof: int = 1, publishe
             raise unknown("table", name, NAMES)
     sections: Sections = []
     for sheet in sheets:
-        makers = [TABLES[name][1] for name in names if name in TABLES and TABLES[name][0] == sheet.stage]
+        makers = [TABLES[name][1] for name in names if name in TABLES and TABLES[name][0] == sheet.followup]
         if tables := [table for make in makers if (table := make(sheet, ddof, published))]:
             sections.append((sheet, tables))
     if "summary" in names:
-        sections += [(None, [table]) for table in accuracy.across_datasets([s for s in sheets if not s.stage], ddof)]
+        sections += [(None, [table]) for table in accuracy.across_datasets([s for s in sheets if not s.followup], ddof)]
     return sections
 
 

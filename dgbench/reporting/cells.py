@@ -38,7 +38,7 @@ class Cell:
 
 
 def is_near_chance(record: Record, index: int) -> bool:
-    if record.run.stage or not record.run.classes:
+    if record.run.followup or not record.run.classes:
         return False
     chance = 1 / len(record.run.classes)
     return validation(record)[index] < chance + NEAR_CHANCE * (1 - chance)
@@ -74,7 +74,7 @@ def choose(row: Row, rule: str) -> dict[Column, Cell]:
                     cell.unfinished += 1
                     continue
                 helpers = [pair for pair in pairs[twin(record)] if column.target in pair.run.targets] if pairs else []
-                if row.stage:  # one evaluation, and nothing to choose
+                if row.followup:  # one evaluation, and nothing to choose
                     choice = Choice(0, record, 0) if record.steps else None
                 else:
                     choice = best_step(record, rule, column.target, helpers)
@@ -104,8 +104,8 @@ class Sheet:
 
     def __init__(self, rows: list[Row], rule: str | None) -> None:
         first = rows[0]
-        self.rows, self.stage = rows, first.stage
-        self.rule = rule if rule and not self.stage else first.settings["protocol.selection"]
+        self.rows, self.followup = rows, first.followup
+        self.rule = rule if rule and not self.followup else first.settings["protocol.selection"]
         self.names = {name: getattr(first, name) for name in ("dataset", "backbone", "protocol", "origin")}
         chosen = {row: choose(row, self.rule) for row in rows}
         self.domains = list(dict.fromkeys(name for row in rows for name in row.records[0].run.domains))

@@ -8,7 +8,7 @@ from dgbench.run import METHOD_GROUPS
 
 def baselines(row: Row, rows: list[Row]) -> list[Row]:
     """ERM with the same shared settings. For an adaptation, the same method without the OCR term."""
-    if row.stage == "adapt":
+    if row.followup == "adapt":
         host = row.settings | {"adapt.ocr": 0}
         return [other for other in rows if other is not row and other.settings == host]
     if row.algorithm == "erm":

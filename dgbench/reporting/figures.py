@@ -55,7 +55,7 @@ def differences(sheet: Sheet) -> Figure | None:
         axes.plot([result.low, result.high], [place, place], color=VERDICTS[result.verdict])
         axes.plot(result.difference, place, "o", color=VERDICTS[result.verdict])
     axes.set_yticks(range(len(results)), [f"{full_label(row)}: {result.verdict}" for row, result in results.items()])
-    baseline = "the method without OCR" if sheet.stage == "adapt" else "ERM"
+    baseline = "the method without OCR" if sheet.followup == "adapt" else "ERM"
     axes.set(ylim=(len(results) - 0.5, -0.5), xlabel=f"Points above {baseline}, with the 95% interval over seeds")
     return figure
 
@@ -177,6 +177,6 @@ def figures(sheet: Sheet) -> Iterator[tuple[str, Figure]]:
         "adapt": {"differences": differences},
         "attack": {"strength": strengths},
     }
-    for name, make in makers[sheet.stage].items():
+    for name, make in makers[sheet.followup].items():
         if figure := make(sheet):
             yield name, figure

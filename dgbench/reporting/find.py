@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from dgbench.data.names import name_key
+from dgbench.datasets.names import name_key
 from dgbench.errors import UserError, require
 from dgbench.reporting.cells import choose, is_pair
 from dgbench.reporting.load import load_records
@@ -32,7 +32,7 @@ def _describe(row: Row, sources: tuple[str, ...], targets: tuple[str, ...]) -> s
 
 def find_choice(results: str | Path, where: dict[str, Any], rule: str | None) -> tuple[Choice, str]:
     """Of the runs that match, the lowest seed's best under the rule; and that rule."""
-    records = [record for record in load_records(results) if record.finished and not record.run.stage]
+    records = [record for record in load_records(results) if record.finished and not record.run.followup]
     own = [record for record in records if not is_pair(record) and "origin" not in record.run.settings]
     matching = [record for record in own if all(_matches(record, key, value) for key, value in where.items())]
     asked = " ".join(f"{key}={value}" for key, value in where.items())

@@ -39,9 +39,9 @@ def shown(summary: dict[str, float]) -> str:
 def identity(sheet: Sheet, row: Row) -> dict[str, Any]:
     """The columns that name a row in CSV."""
     names = sheet.names | {"algorithm": row.algorithm, "variant": row.variant, "selection": sheet.rule}
-    if row.stage:
-        own = [row.stage, *(key for key in COLUMNS if key.startswith(row.stage))] + ["adapt.setting"] * (
-            row.stage == "adapt"
+    if row.followup:
+        own = [row.followup, *(key for key in COLUMNS if key.startswith(row.followup))] + ["adapt.setting"] * (
+            row.followup == "adapt"
         )
         names |= {key.rpartition(".")[2]: row.settings.get(key, 0.0) for key in own}
     return names

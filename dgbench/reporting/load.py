@@ -70,7 +70,7 @@ def load_results(results: Results = store.RESULTS_DIR) -> pd.DataFrame:
         for record in (record for record in row.records if record.finished and record.steps):
             run, accuracy = record.run, np.array(record.accuracy)
             names = [row.dataset, row.backbone, row.protocol, row.origin, row.algorithm, row.variant]
-            stage = f"{run.stage}={run[run.stage]}" if run.stage else ""
+            stage = f"{run.followup}={run[run.followup]}" if run.followup else ""
             runs.append([run.id, *names, stage, "+".join(run.targets) or "none", run.seed, run.draw, record.state])
             loss = np.array(record.loss, float) if record.loss else np.full_like(accuracy, np.nan)
             numbers = np.broadcast_arrays(

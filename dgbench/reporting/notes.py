@@ -11,10 +11,10 @@ from dgbench.selection import Choice
 
 
 def full_label(row: Row) -> str:
-    if not row.stage:
+    if not row.followup:
         return row.label
     extra = "".join(f" {key.partition('.')[2]}={text(row.settings[key])}" for key in COLUMNS if key in row.settings)
-    return f"{row.label} {row.settings[row.stage]}{extra}"
+    return f"{row.label} {row.settings[row.followup]}{extra}"
 
 
 def _span(numbers: set[int], noun: str) -> str:
@@ -39,7 +39,7 @@ def _where(sheet: Sheet, applies: Callable[[Cell], object]) -> str:
 
 def _before_penalty(choice: Choice) -> bool:
     run = choice.record.run
-    switches = not run.stage and run.values.get("algorithm.penalty_weight") != 1  # it is 1 before the switch too
+    switches = not run.followup and run.values.get("algorithm.penalty_weight") != 1  # it is 1 before the switch too
     return switches and choice.step < run.values.get("algorithm.anneal_steps", 0)
 
 

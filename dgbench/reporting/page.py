@@ -35,7 +35,7 @@ def save_figures(sheets: list[Sheet], folder: Path) -> None:
     with rc_context(STYLE):
         for sheet in sheets:
             sources = "chosen-sources" if sheet.columns[0].sources else ""
-            stem = "-".join(filter(None, [*sheet.names.values(), sheet.rule, sheet.stage, sources])).replace(
+            stem = "-".join(filter(None, [*sheet.names.values(), sheet.rule, sheet.followup, sources])).replace(
                 "-dgbench", ""
             )
             for name, figure in figures(sheet):

@@ -9,11 +9,11 @@ from typing import Any
 import orjson
 
 from dgbench.errors import unknown
-from dgbench.run import METHOD_GROUPS, STAGE_GROUPS, group_of
+from dgbench.run import FOLLOWUP_GROUPS, METHOD_GROUPS, group_of
 from dgbench.store import Record
 
 ORDER = ("erm", "groupdro", "irm", "mldg", "mldg_first_order", "vrex", "ocr")
-STAGE_ORDER = ("none", "joint", "dann", "shot", "bn", "tent", "cotta", "fgsm", "bim", "pgd")
+FOLLOWUP_ORDER = ("none", "joint", "dann", "shot", "bn", "tent", "cotta", "fgsm", "bim", "pgd")
 LABELS = {"dataset.digest": "data", "algorithm._version_": "code"}
 COLUMNS = ("adapt.ocr", "attack.epsilon")  # shown beside the stage's name, not as a variant
 
@@ -27,7 +27,7 @@ class Row:
     def __post_init__(self) -> None:
         run = self.records[0].run
         self.dataset, self.backbone, self.protocol = run["dataset"], run["backbone"], run["protocol"]
-        self.origin, self.algorithm, self.stage = run.settings.get("origin", "dgbench"), run.method, run.stage
+        self.origin, self.algorithm, self.followup = run.settings.get("origin", "dgbench"), run.method, run.followup
         self.chosen_sources = "sources" in run.settings
 
     @property
@@ -36,16 +36,16 @@ class Row:
 
     @property
     def table_key(self) -> tuple:
-        return self.dataset, self.backbone, self.protocol, self.origin, self.stage or "", self.chosen_sources
+        return self.dataset, self.backbone, self.protocol, self.origin, self.followup or "", self.chosen_sources
 
     def without(self, groups: Sequence[str]) -> dict[str, Any]:
         return {key: value for key, value in self.settings.items() if group_of(key) not in (*groups, "search")}
 
     def order(self) -> tuple:
-        stage = self.settings[self.stage] if self.stage else ""
+        stage = self.settings[self.followup] if self.followup else ""
         ranks = [
             known.index(name) if name in known else len(known)
-            for known, name in ((ORDER, self.algorithm), (STAGE_ORDER, stage))
+            for known, name in ((ORDER, self.algorithm), (FOLLOWUP_ORDER, stage))
         ]
         numbers = [(key, value) for key, value in sorted(self.settings.items()) if isinstance(value, int | float)]
         return ranks[0], self.algorithm, ranks[1], stage, numbers, self.variant
@@ -71,8 +71,8 @@ def group_rows(records: list[Record], tune: Sequence[str] = ()) -> list[Row]:
     settings_of = {}
     for record in records:
         run = record.run
-        settings = run.settings | ({"draw": run.draw} if run.stage else {})
-        for name in ["sources"] if run.stage else ["sources", *tune]:  # chosen sources make columns, not rows
+        settings = run.settings | ({"draw": run.draw} if run.followup else {})
+        for name in ["sources"] if run.followup else ["sources", *tune]:  # chosen sources make columns, not rows
             settings.pop(name, None)
         identity = key_of(settings, "sources" in run.settings)
         groups[identity].append(record)
@@ -114,9 +114,9 @@ def _name_variants(rows: list[Row]) -> None:
         group = group_of(key)
         if group in METHOD_GROUPS or key.startswith("search.algorithm."):
             return key, row.algorithm
-        return (key, row.settings.get(group)) if group in (*STAGE_GROUPS, "augment") and key != group else (key,)
+        return (key, row.settings.get(group)) if group in (*FOLLOWUP_GROUPS, "augment") and key != group else (key,)
 
-    keys = sorted({key for row in rows for key in row.settings} - {*METHOD_GROUPS, *STAGE_GROUPS, *COLUMNS})
+    keys = sorted({key for row in rows for key in row.settings} - {*METHOD_GROUPS, *FOLLOWUP_GROUPS, *COLUMNS})
     values = defaultdict(set)
     for row in rows:
         for key in keys:

@@ -8,9 +8,9 @@ from dgbench import store
 from dgbench.config.compose import MAX_RUNS, Composer
 from dgbench.config.domains import check_known, roles
 from dgbench.config.settings import Row, make_request
-from dgbench.data import checks
-from dgbench.data.catalog import MissingData, stand_in
-from dgbench.data.dataset import Dataset, remember
+from dgbench.datasets import findings
+from dgbench.datasets.catalog import MissingData, stand_in
+from dgbench.datasets.dataset import Dataset, remember
 from dgbench.errors import require, some
 from dgbench.places import data_dir
 from dgbench.progress import count, say
@@ -37,7 +37,7 @@ class Study:
 
 
 def needs_work(record: store.Record, run: Run) -> bool:
-    if not record.finished or run.stage or run.request["keep_weights"] is not True:
+    if not record.finished or run.followup or run.request["keep_weights"] is not True:
         return not record.finished
     choice = kept(record)
     return choice is not None and not record.weights(choice.step).exists()
@@ -52,12 +52,12 @@ def open_dataset(request: dict[str, Any], outline: bool) -> Dataset:
             return Dataset(request, stand_in(request["dataset"]))
         if not (request["download"] and request["dataset"].get("download")):
             raise
-        from dgbench.data.download import download
+        from dgbench.datasets.download import download
 
         download(request["dataset"], data_dir(request))
         dataset = Dataset(request)
     catalog = dataset.catalog
-    for line in checks.warnings(catalog):
+    for line in findings.warnings(catalog):
         say(f"warning: {catalog.name}: {line}; `dgbench audit` has the details")
     if catalog.table.truncated.any():
         say(f"warning: truncated, and read as far as they go: {some(catalog.table.path[catalog.table.truncated])}")
@@ -69,9 +69,9 @@ def check_splits(dataset: Dataset, runs: list[Run]) -> None:
     leaks = set()
     for kind, seed in {(run["split"], run.seed) for run in runs}:
         split = dataset.split(kind, seed)
-        faults = checks.split_faults(catalog, split, sorted({name for run in runs for name in run.sources}))
+        faults = findings.split_faults(catalog, split, sorted({name for run in runs for name in run.sources}))
         require(not faults, "\n".join(faults))
-        leaks |= set(checks.across_split(catalog, split).content)
+        leaks |= set(findings.across_split(catalog, split).content)
     if leaks:
         say(f"warning: {catalog.name}: leakage: {count(len(leaks), 'image')} in both parts of a split")
 
@@ -86,7 +86,7 @@ def expand(overrides: Sequence[str], study: str | None = None, outline: bool = F
     for request in requests:
         if (key := str([request["dataset"], request["data_dir"]])) not in opened:
             dataset = open_dataset(request, outline)
-            opened[key] = dataset, checks.warnings(dataset.catalog) if dataset.catalog.present else []
+            opened[key] = dataset, findings.warnings(dataset.catalog) if dataset.catalog.present else []
     first = configs[0].config
     check_known(first["target"], first["sources"], [dataset.catalog.domains for dataset, _ in opened.values()])
 
@@ -103,7 +103,7 @@ def expand(overrides: Sequence[str], study: str | None = None, outline: bool = F
         size = len(runs) + len(cast) * len(composed.seeds) * len(composed.draws)
         require(size <= MAX_RUNS, f"this study has more than the limit of {MAX_RUNS:,} runs")
         for run in (row.run(role, seed, draw) for draw in composed.draws for seed in composed.seeds for role in cast):
-            require(run.targets or not run.stage, f"{run.stage} needs a target")
+            require(run.targets or not run.followup, f"{run.followup} needs a target")
             runs.setdefault(run.id, run)
     require(runs, "target and sources leave no run: they must be different domains of one dataset")
 

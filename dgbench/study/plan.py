@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 
 from dgbench import store
-from dgbench.data.cache import cache_path, entry_type
-from dgbench.data.sampler import VIEWS
 from dgbench.errors import describe
 from dgbench.files import human_size
 from dgbench.hashing import digest
+from dgbench.pipeline.cache import cache_path, entry_type
+from dgbench.pipeline.sampler import VIEWS
 from dgbench.progress import bar, count, human_time, say
 from dgbench.run import Run
 from dgbench.study.expand import Study, expand
@@ -59,13 +59,13 @@ def _kind(run: Run) -> str:
 
 
 def estimate(study: Study, to_do: list[Run]) -> Plan:
-    plan = Plan(len(study.runs), len(to_do), stages=sum(bool(run.stage) for run in to_do))
+    plan = Plan(len(study.runs), len(to_do), stages=sum(bool(run.followup) for run in to_do))
     if not to_do:
         return plan
     device = choose_device(to_do[0].request["device"])
     plan.hardware = f"this machine's {device.type.upper()} ({describe_machine(device)['hardware']})"
-    sources = {run.source_run.id: run.source_run for run in to_do if run.stage}
-    training = [run for run in to_do if not run.stage] + [
+    sources = {run.source_run.id: run.source_run for run in to_do if run.followup}
+    training = [run for run in to_do if not run.followup] + [
         run for run in sources.values() if not store.find(run).finished
     ]
     first = {_kind(run): run for run in reversed(training)}

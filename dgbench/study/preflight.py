@@ -2,11 +2,11 @@
 
 import torch
 
-from dgbench.adaptation.stage import make_method, with_live_norms
 from dgbench.algorithms.base import Algorithm
 from dgbench.errors import UserError, describe, require
 from dgbench.hashing import digest
 from dgbench.run import Run
+from dgbench.study.followup import make_method, with_live_norms
 from dgbench.training.model import CPU, make_algorithm, make_averaging, make_backbone
 from dgbench.training.setup import recipes
 
@@ -27,7 +27,7 @@ def preflight(runs: list[Run], blank: bool = False, strict: bool = True) -> None
             recipes(run)
             make_averaging(run)
             model = build_unfed(run, CPU, blank)
-            if run.stage:
+            if run.followup:
                 make_method(run, model)
         except UserError:
             raise

@@ -8,9 +8,9 @@ from itertools import count
 import numpy as np
 import torch
 
-from dgbench.data.cache import ImageArray, entry_type
-from dgbench.data.sampler import Sampler
-from dgbench.data.views import PixelViews, Views
+from dgbench.pipeline.cache import ImageArray, entry_type
+from dgbench.pipeline.sampler import Sampler
+from dgbench.pipeline.views import PixelViews, Views
 from dgbench.run import Run
 from dgbench.study.preflight import build_unfed
 from dgbench.training.evaluate import evaluating, outputs

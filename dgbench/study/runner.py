@@ -9,13 +9,13 @@ from dataclasses import replace
 from filelock import Timeout
 
 from dgbench import components, store
-from dgbench.adaptation.stage import run_stage
 from dgbench.errors import describe, require
 from dgbench.files import remove_partials, write_bytes
 from dgbench.progress import say
 from dgbench.run import Run
 from dgbench.selection import kept
 from dgbench.study.expand import needs_work
+from dgbench.study.followup import run_followup
 from dgbench.training.trainer import Trainer
 from dgbench.training.weights import ensure_weights
 
@@ -54,7 +54,7 @@ def _attempt(run: Run) -> store.Record:
         (run.folder / TRACEBACK).unlink(missing_ok=True)
         record.save()
         components.require_unchanged(run.settings)
-        if run.stage:
+        if run.followup:
             _run_on_source_model(record)
         else:
             trainer = Trainer(record)
@@ -74,7 +74,7 @@ def _run_on_source_model(record: store.Record) -> None:
     source = execute(replace(record.run.source_run, request=request), wait=True)
     require(source.finished, f"the source model failed: {source.cause}")
     if choice := kept(source):
-        run_stage(record, ensure_weights(choice, request))
+        run_followup(record, ensure_weights(choice, request))
     else:
         record.state, record.cause = "diverged", "the source model diverged"
         record.save()

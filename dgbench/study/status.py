@@ -15,7 +15,7 @@ STATES = ("done", "diverged", "running", "interrupted", "failed", "pending")
 def outcome_line(record: store.Record) -> str:
     if record.state != "done":
         return f"{record.run}: {record.state}{': ' * bool(record.cause)}{record.cause}"
-    choice = None if record.run.stage else kept(record)
+    choice = None if record.run.followup else kept(record)
     validation = f", source validation {choice.score:.1%} at step {choice.step}" if choice else ""
     return f"{record.run}: {human_time(record.seconds)}{validation}"
 
@@ -25,7 +25,7 @@ def seconds_left(records: list[store.Record]) -> float | None:
 
     def kinds(record: store.Record) -> list[tuple]:
         run = record.run
-        kind = (run["backbone"], run["protocol"], run["dataset"], run.stage and run[run.stage], run.method)
+        kind = (run["backbone"], run["protocol"], run["dataset"], run.followup and run[run.followup], run.method)
         return [kind[:length] for length in range(len(kind), 1, -1)]
 
     def work(record: store.Record) -> int:

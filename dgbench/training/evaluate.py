@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dgbench.data.splits import Split
-from dgbench.data.views import Views, at_fixed_size, chunks
+from dgbench.datasets.splits import Split
 from dgbench.files import atomic
+from dgbench.pipeline.views import Views, at_fixed_size, chunks
 from dgbench.progress import bar
 from dgbench.store import CONFUSION, Record
 

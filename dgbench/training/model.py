@@ -8,8 +8,8 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from dgbench import components
-from dgbench.algorithms.averaging import Averaging, Weights
 from dgbench.algorithms.base import Algorithm, Task
+from dgbench.averaging.base import Averaging, Weights
 from dgbench.backbones.build import feature_backbone, image_backbone, is_small
 from dgbench.backbones.wrapper import Backbone
 from dgbench.errors import require

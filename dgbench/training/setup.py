@@ -8,18 +8,18 @@ from dgbench import components
 from dgbench.algorithms.base import Algorithm
 from dgbench.backbones.build import is_small
 from dgbench.backbones.wrapper import Backbone
-from dgbench.data.dataset import Dataset, dataset_of
-from dgbench.data.features import FeatureViews
-from dgbench.data.recipe import Recipe
-from dgbench.data.sampler import VIEWS, Sampler
-from dgbench.data.views import PixelViews, Views
+from dgbench.datasets.dataset import Dataset, dataset_of
+from dgbench.pipeline.features import FeatureViews
+from dgbench.pipeline.parameters import Augmentation
+from dgbench.pipeline.sampler import VIEWS, Sampler
+from dgbench.pipeline.views import PixelViews, Views
 from dgbench.run import Run
 from dgbench.training.hardware import choose_device, describe_machine, has_bf16, keep_freed_memory
 from dgbench.training.model import make_algorithm, make_backbone
 
 
-def recipes(run: Run) -> dict[str, Recipe]:
-    recipe = {"_target_": "dgbench.data.recipe.Recipe"}
+def recipes(run: Run) -> dict[str, Augmentation]:
+    recipe = {"_target_": "dgbench.pipeline.parameters.Augmentation"}
     return {view: components.build(recipe | run.group(f"augment.{view}")) for view in VIEWS}
 
 

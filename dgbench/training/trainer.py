@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgbench.algorithms.averaging import Weights
+from dgbench.averaging.base import Weights
 from dgbench.files import atomic
 from dgbench.progress import bar
 from dgbench.selection import kept, validation

@@ -21,7 +21,7 @@ class Parameters(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Augmentation:
     crop: Sequence[float] | None = None  # range of the share of the area that is kept
     zoom: float = 1.0  # half the time, enlarge by this and crop back
     flip: float = 0.0

@@ -10,8 +10,8 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image
 
-from dgbench.data.catalog import Catalog
-from dgbench.data.images import as_shown, decoding, in_threads, open_image, resized
+from dgbench.datasets.catalog import Catalog
+from dgbench.datasets.images import as_shown, decoding, in_threads, open_image, resized
 from dgbench.errors import require
 from dgbench.files import build_once, human_size
 from dgbench.hashing import digest, digest_bytes

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from dgbench.data import checks
-from dgbench.data.cache import ImageArray, ImageFile, open_images
-from dgbench.data.catalog import Catalog, find_path, open_catalog
-from dgbench.data.splits import Split, official_split, random_split
+from dgbench.datasets import findings
+from dgbench.datasets.catalog import Catalog, find_path, open_catalog
+from dgbench.datasets.splits import Split, official_split, random_split
 from dgbench.errors import require
+from dgbench.pipeline.cache import ImageArray, ImageFile, open_images
 from dgbench.places import cache_dir, data_dir
 from dgbench.run import Run
 
@@ -20,7 +20,7 @@ class Dataset:
         self.config, self.data_dir, self.cache_dir = request["dataset"], data_dir(request), cache_dir(request)
         if catalog is None:
             catalog = open_catalog(self.config, self.data_dir, self.cache_dir)
-            faults = checks.faults(catalog, self.config)
+            faults = findings.faults(catalog, self.config)
             require(not faults, "\n".join(faults))
         self.catalog = catalog.thinned(self.config["every"])
         self._splits: dict[int | None, Split] = {}

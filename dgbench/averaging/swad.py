@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from statistics import fmean
 
-from dgbench.algorithms.averaging import Averaging, Weights
+from dgbench.averaging.base import Averaging, Weights
 from dgbench.errors import require
 
 

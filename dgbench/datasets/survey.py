@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 from PIL import UnidentifiedImageError
 
-from dgbench.data.images import as_shown, decoding, in_threads, open_image
+from dgbench.datasets.images import as_shown, decoding, in_threads, open_image
 from dgbench.files import write_json
 from dgbench.hashing import digest, digest_bytes
 from dgbench.progress import bar

@@ -12,10 +12,10 @@ from typing import Any
 import pooch
 from filelock import FileLock
 
-from dgbench.data import checks
-from dgbench.data.catalog import Catalog, MissingData, find_path, open_catalog
-from dgbench.data.names import name_key
-from dgbench.data.unpack import unpack_archive, unpack_parquet
+from dgbench.datasets import findings
+from dgbench.datasets.catalog import Catalog, MissingData, find_path, open_catalog
+from dgbench.datasets.names import name_key
+from dgbench.datasets.unpack import unpack_archive, unpack_parquet
 from dgbench.errors import UserError, describe, require
 from dgbench.hashing import digest
 from dgbench.progress import say
@@ -30,7 +30,7 @@ def files_digest(catalog: Catalog) -> str:
 def verify(config: dict[str, Any], root: Path) -> None:
     with tempfile.TemporaryDirectory() as cache:
         catalog = open_catalog(config | {"path": str(root)}, root, Path(cache))
-    faults = checks.faults(catalog, config)
+    faults = findings.faults(catalog, config)
     require(not faults, "; ".join(faults))
     expected = (config.get("download") or {}).get("digest")
     require(

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgbench.data.transfer import to_device
-from dgbench.data.views import Views
+from dgbench.pipeline.transfer import to_device
+from dgbench.pipeline.views import Views
 
 VIEWS = ("ordinary", "strong")
 

@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dgbench.data.recipe import Parameters
-from dgbench.data.transfer import to_device
+from dgbench.pipeline.parameters import Parameters
+from dgbench.pipeline.transfer import to_device
 
 HUE = 3
 

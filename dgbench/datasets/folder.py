@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from dgbench.data.images import SUFFIXES
+from dgbench.datasets.images import SUFFIXES
 from dgbench.errors import require, some
 from dgbench.progress import say
 

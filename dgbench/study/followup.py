@@ -10,8 +10,8 @@ import torch
 from dgbench import components
 from dgbench.adaptation.base import Target
 from dgbench.algorithms.base import Algorithm
-from dgbench.data.transfer import to_device
-from dgbench.data.views import at_fixed_size, chunks
+from dgbench.pipeline.transfer import to_device
+from dgbench.pipeline.views import at_fixed_size, chunks
 from dgbench.progress import bar
 from dgbench.run import Run
 from dgbench.store import Record
@@ -23,13 +23,13 @@ from dgbench.training.setup import Setup
 
 def with_live_norms(run: Run) -> Run:
     """The run as its stage needs the model built."""
-    live = run.stage and getattr(components.locate(run[f"{run.stage}._target_"]), "live_batch_norm", False)
+    live = run.followup and getattr(components.locate(run[f"{run.followup}._target_"]), "live_batch_norm", False)
     return run.changed({"freeze_bn": False}) if live else run
 
 
 def make_method(run: Run, model: Algorithm) -> Any:
-    assert run.stage is not None
-    return components.build({key: value for key, value in run.group(run.stage).items() if key != "setting"}, model)
+    assert run.followup is not None
+    return components.build({key: value for key, value in run.group(run.followup).items() if key != "setting"}, model)
 
 
 def adapted_score(setup: Setup, rows: np.ndarray) -> Score:
@@ -49,7 +49,7 @@ def attacked_score(setup: Setup, rows: np.ndarray) -> Score:
     return score(torch.cat(logits), setup.labels[rows])
 
 
-def run_stage(record: Record, weights: Path) -> None:
+def run_followup(record: Record, weights: Path) -> None:
     run, start = record.run, time.monotonic()
     parts, scores = {}, []
     for name in run.targets:  # each starts from the source weights
@@ -58,7 +58,7 @@ def run_stage(record: Record, weights: Path) -> None:
         parts[name, "in"] = rows = setup.parts[name, "in"]
         seed_generators(setup.device, run.seed, "stage")
         with threads(setup.threads):
-            scores.append((adapted_score if run.stage == "adapt" else attacked_score)(setup, rows))
+            scores.append((adapted_score if run.followup == "adapt" else attacked_score)(setup, rows))
     if all(np.isfinite(result.loss) for result in scores):
         save_confusions(record, [note_scores(record, 0, parts, scores, {})])
         record.state = "done"

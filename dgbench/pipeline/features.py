@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from dgbench.backbones.wrapper import Backbone
-from dgbench.data.dataset import Dataset
-from dgbench.data.transfer import to_device
-from dgbench.data.views import PixelViews, at_fixed_size, chunks
+from dgbench.datasets.dataset import Dataset
 from dgbench.files import build_once
 from dgbench.hashing import digest, seed_hash
+from dgbench.pipeline.transfer import to_device
+from dgbench.pipeline.views import PixelViews, at_fixed_size, chunks
 from dgbench.progress import bar
 
 VERSION = 1

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from dgbench import components
-from dgbench.data.names import unify
-from dgbench.data.survey import survey
+from dgbench.datasets.names import unify
+from dgbench.datasets.survey import survey
 from dgbench.errors import UserError, require
 from dgbench.hashing import digest, digest_bytes
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from dgbench.data.catalog import Catalog
-from dgbench.data.splits import Split
+from dgbench.datasets.catalog import Catalog
+from dgbench.datasets.splits import Split
 from dgbench.errors import some
 from dgbench.progress import count
 

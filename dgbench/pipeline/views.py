@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgbench.data.augment import augment
-from dgbench.data.cache import ImageArray, ImageFile
-from dgbench.data.recipe import Parameters, Recipe
-from dgbench.data.transfer import to_device
+from dgbench.pipeline.augment import augment
+from dgbench.pipeline.cache import ImageArray, ImageFile
+from dgbench.pipeline.parameters import Augmentation, Parameters
+from dgbench.pipeline.transfer import to_device
 
 
 class Views(Protocol):
@@ -53,7 +53,9 @@ def _resident(images: ImageFile | ImageArray, count: int, device: torch.device) 
 
 
 class PixelViews:
-    def __init__(self, images: ImageFile | ImageArray, size: int, recipes: dict[str, Recipe], device: torch.device):
+    def __init__(
+        self, images: ImageFile | ImageArray, size: int, recipes: dict[str, Augmentation], device: torch.device
+    ):
         self.images, self.size, self.recipes, self.device = images, size, recipes, device
         self.chunk = chunk_size(size, device)
         self.resident: dict[str, Tensor] = {}
@@ -71,7 +73,7 @@ class PixelViews:
 
     def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator) -> Tensor:
         recipe = self.recipes[view]
-        if recipe == Recipe():
+        if recipe == Augmentation():
             return self.plain(rows)
         shapes = self.images.read("shape", rows).astype(np.int64)
         drawn = recipe.draw(shapes, self.size, random)

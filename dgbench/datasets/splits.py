@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dgbench.data.catalog import Catalog
+from dgbench.datasets.catalog import Catalog
 from dgbench.errors import require, some
 from dgbench.hashing import seed_hash
 

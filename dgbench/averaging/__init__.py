@@ -1,0 +1,1 @@
+"""Averaging weights over training, which combines with any algorithm."""
