@@ -13,6 +13,7 @@ from pathlib import Path
 from speed import PEER, in_child, timed
 
 from dgbench import store
+from dgbench.keys import Request
 from dgbench.places import data_dir
 
 DGBENCH = [sys.executable, "-m", "dgbench"]
@@ -58,14 +59,18 @@ def write_studies(folder: Path) -> None:
         losses: list[list[float | None]] = [[round(value, 6) for value in row] for row in numbers]
         replace(record, accuracy=numbers, loss=losses, training=[{"loss": 0.123456}] * len(steps)).save()
         args = {
-            "dataset": {"pacs": "PACS", "officehome": "OfficeHome", "vlcs": "VLCS"}[run["dataset"]],
+            "dataset": {"pacs": "PACS", "officehome": "OfficeHome", "vlcs": "VLCS"}[run.dataset],
             "algorithm": THEIR_NAMES[run.method],
             "test_envs": [run.domains.index(name) for name in run.targets],
             "trial_seed": run.seed,
             "hparams_seed": run.draw,
             **dict.fromkeys(("steps", "checkpoint_freq", "hparams")),
         }
-        common = {"args": args, "hparams": {key: run[key] for key in ("lr", "batch_size", "weight_decay")}, "loss": 0.1}
+        common = {
+            "args": args,
+            "hparams": {key: run.values[key] for key in ("lr", "batch_size", "weight_decay")},
+            "loss": 0.1,
+        }
         keys = [f"env{number}_{part}_acc" for number in range(4) for part in ("in", "out")]
         lines = [json.dumps(common | {"step": step} | {key: random.random() for key in keys}) + "\n" for step in steps]
         (place := folder / "theirs" / run.id).mkdir(parents=True)
@@ -88,11 +93,13 @@ def reports(folder: Path, arguments: argparse.Namespace) -> None:
 
 OPEN = """
 import sys, time
-from dgbench.config.settings import single_request
+from dgbench.config.compose import Composer
+from dgbench.config.request import single_request
 from dgbench.datasets.dataset import Dataset
-request = single_request(["dataset=folder", "dataset.path=images", "cache_dir=cache"])[1]
+from dgbench.pipeline.cache import images_of
+request = single_request(Composer(["dataset=folder", "dataset.path=images", "cache_dir=cache"]))[1]
 start = time.perf_counter()
-Dataset(request).images
+images_of(Dataset(request))
 open("seconds", "w").write(str(time.perf_counter() - start))
 """
 
@@ -115,7 +122,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--domainbed", type=Path, help="a checkout")
-    parser.add_argument("--pacs", type=Path, default=data_dir({}) / "PACS")
+    parser.add_argument("--pacs", type=Path, default=data_dir(Request()) / "PACS")
     arguments = parser.parse_args()
     print("| What | Result |\n|:--|--:|")
     for name in [arguments.only] if arguments.only else parts:

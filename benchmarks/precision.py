@@ -8,7 +8,9 @@ import torch
 import torch.nn.functional as F
 
 from dgbench.algorithms.base import Algorithm
+from dgbench.backbones.wrapper import Backbone
 from dgbench.pipeline.sampler import Batch
+from dgbench.speed import accelerate
 from dgbench.study.expand import expand
 from dgbench.training.hardware import seed_generators
 from dgbench.training.setup import Setup
@@ -18,7 +20,8 @@ DEFAULTS = [
     "backbone=resnet18",
     "target=art_painting",
     "batch_size=16",
-    "algorithm=glob(*,exclude=swad)",
+    # The methods whose step is one gradient, on the plain backbone.
+    "algorithm=glob(*,exclude=[swad,dann,cdann,fish,sagnet,arm])",
 ]
 WARM_UP = 20  # steps of ERM, so that the head is no longer random
 STEP = 1000  # past the start of the penalties
@@ -29,8 +32,8 @@ def gradient(model: Algorithm, batch: Batch, bf16: bool, **changes: object) -> t
     state, attributes = {name: value.clone() for name, value in model.state_dict().items()}, dict(vars(model))
     vars(model).update(changes)
     for module in model.modules():
-        if hasattr(module, "bf16"):
-            vars(module)["bf16"] = bf16
+        if isinstance(module, Backbone):
+            accelerate(module, bf16)
     model.zero_grad()
     seed_generators(batch.x.device, 0)
     model.backward(batch)

@@ -16,11 +16,13 @@ from pathlib import Path
 from subprocess import PIPE, STDOUT
 from typing import Any, NamedTuple
 
+from dgbench.keys import Request
 from dgbench.places import data_dir
 
 PEER = [sys.executable, str(Path(__file__).absolute().with_name("peer.py"))]
 THEIR_NAMES = {
-    name.lower(): name for name in ("ERM", "GroupDRO", "IRM", "VREx", "CORAL", "MMD", "Mixup", "DANN", "CDANN")
+    name.lower(): name
+    for name in ("ERM", "GroupDRO", "IRM", "VREx", "CORAL", "MMD", "Mixup", "DANN", "CDANN", "Fish", "SagNet", "ARM")
 }
 THEIR_NAMES["mldg_first_order"] = "MLDG"
 COLUMNS = [
@@ -61,6 +63,7 @@ CASES = {
     "photographs": Case(steps=9, enlarge=(2400, 1800)),
     "start_up": Case(every=80, steps=1, batch_size=1),
     **{name: Case(name) for name in (*THEIR_NAMES, "mldg", "ocr", "mixstyle", "miro", "swad")},
+    "arm": Case("arm", batch_size=8),
     "mldg_first_order": Case("mldg_first_order", batch_size=22),
 }
 PROTOCOL: dict[str, Any] = {"every": 1, "steps": 5001, "eval_every": 300}
@@ -158,14 +161,16 @@ def profile(overrides: list[str]) -> None:
     setup = Setup(run.changed({"batch_size": 2}))
     model, batch = setup.algorithm, setup.sampler.batch(0, strong=True)
     with FlopCounterMode(display=False) as training:
-        model.backward(batch)
+        model.update(batch)
     with FlopCounterMode(display=False) as scoring:
         model(batch.x[0, :1])
-    evaluations = math.ceil((run["steps"] - 1) / run["eval_every"]) + 1
-    flops = training.get_total_flops() * run["steps"] * run["batch_size"] / 2
-    flops += scoring.get_total_flops() * evaluations * sum(map(len, setup.parts.values()))
+    evaluations = math.ceil((run.training.steps - 1) / run.training.eval_every) + 1
+    flops = training.get_total_flops() * run.training.steps * run.training.batch_size / 2
+    flops += scoring.get_total_flops() * evaluations * sum(map(len, setup.fold.scored.values()))
     size = 2048 if setup.device.type == "cpu" else 8192
-    matrix = torch.randn(size, size, device=setup.device).to(torch.bfloat16 if model.backbone.bf16 else torch.float32)
+    matrix = torch.randn(size, size, device=setup.device).to(
+        torch.bfloat16 if setup.environment["precision"] == "bf16" else torch.float32
+    )
     maps, kernel = (
         torch.randn(shape).to(matrix, memory_format=torch.channels_last)
         for shape in ((size // 64, 256, 32, 32), (256, 256, 3, 3))
@@ -192,7 +197,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"default: all of {', '.join(CASES)}")
     parser.add_argument("--domainbed", type=Path, help="a checkout; without one, only dgbench is timed")
-    parser.add_argument("--pacs", type=Path, default=data_dir({}) / "PACS", help="default: %(default)s")
+    parser.add_argument("--pacs", type=Path, default=data_dir(Request()) / "PACS", help="default: %(default)s")
     parser.add_argument("--protocol", action="store_true", help="all of PACS for 5,001 steps, which needs a GPU")
     parser.add_argument("--peer-periods", type=int, default=2, help="of 300 steps, that DomainBed is scaled from")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="an override for dgbench")

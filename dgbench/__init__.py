@@ -7,18 +7,19 @@ from typing import Any
 _HOMES = {
     "Algorithm": "algorithms.base",
     "Batch": "pipeline.sampler",
-    "Task": "algorithms.base",
+    "Task": "algorithms.task",
     "AutomaticUpdateDomainWeightModule": "algorithms.groupdro",
     "InvariancePenaltyLoss": "algorithms.irm",
     "UserError": "errors",
     "run_study": "study.launch",
     "plan_study": "study.plan",
     "load_results": "reporting.load",
+    "load_predictions": "reporting.load",
     "select": "reporting.api",
     "table": "reporting.api",
     "report": "reporting.api",
     "export_model": "export",
-    "load_model": "export",
+    "load_model": "deployed",
 }
 __all__ = list(_HOMES)
 

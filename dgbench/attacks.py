@@ -5,8 +5,9 @@ FGSM (Goodfellow et al., 2015), BIM (Kurakin et al., 2017) and PGD (Madry et al.
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
+from dgbench.algorithms.base import Algorithm
 from dgbench.errors import require
 
 
@@ -15,7 +16,7 @@ class Attack:
 
     version = 1
 
-    def __init__(self, model: nn.Module, epsilon: float, steps: int, step_size: float, random_start: bool) -> None:
+    def __init__(self, model: Algorithm, epsilon: float, steps: int, step_size: float, random_start: bool) -> None:
         require(0 <= epsilon <= 255, "attack.epsilon is in pixel levels, from 0 to 255")
         require(steps >= 1 and step_size > 0, "attack.steps and attack.step_size must be above 0")
         self.model = model.eval().requires_grad_(False)
@@ -29,6 +30,6 @@ class Attack:
         for _ in range(self.steps):
             x.requires_grad_()
             # In float64, or the gradient of a confident prediction rounds to the wrong direction.
-            (gradient,) = torch.autograd.grad(F.cross_entropy(self.model(x).double(), y, reduction="sum"), x)
+            (gradient,) = torch.autograd.grad(F.cross_entropy(self.model.predict(x).double(), y, reduction="sum"), x)
             x = (x.detach() + self.step_size * self.bound * gradient.sign()).clamp(low, high)
         return x

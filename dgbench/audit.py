@@ -1,6 +1,7 @@
 """Looking a dataset over before training on it."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +9,16 @@ import pandas as pd
 import torch
 from PIL import Image, ImageDraw
 
-from dgbench.config.settings import single_request
+from dgbench.config.compose import Composer
+from dgbench.config.request import single_request
+from dgbench.config.template import Template
 from dgbench.datasets import findings
 from dgbench.datasets.catalog import Catalog, open_catalog
 from dgbench.datasets.dataset import Dataset
+from dgbench.datasets.folds import Cast
 from dgbench.errors import require
 from dgbench.files import human_size, write_bytes
-from dgbench.pipeline.cache import entry_type, open_images
+from dgbench.pipeline.cache import entry_bytes, open_images
 from dgbench.pipeline.parameters import Augmentation
 from dgbench.pipeline.views import PixelViews
 from dgbench.places import cache_dir, data_dir
@@ -24,36 +28,30 @@ COLUMNS, TILE = 12, 112
 SHEET_ROWS = ("plain", "ordinary", "ordinary", "strong")
 
 
-def listing(dataset: Dataset, kind: str, seed: int) -> pd.DataFrame:
-    """A row per file and finding."""
-    catalog = dataset.catalog
-    table, across = catalog.table, findings.across_domains(catalog, "content").sort_values("content", kind="stable")
-    within = findings.across_split(catalog, dataset.split(kind, seed)).sort_values("content", kind="stable")
-    groups = findings.across_domains(catalog, "group")
+def listing(catalog: Catalog) -> pd.DataFrame:
+    """A row per file and finding. None of it depends on the seed."""
+    table = catalog.table.assign(path=catalog.names, number=catalog.pictures)
+    copies = table[table.duplicated("picture", keep=False) if "image" not in table else findings.copies(catalog)]
+    copies = copies.sort_values("number", kind="stable")
+    groups, other_modes = table[findings.shared_groups(catalog)], table[table["mode"] != "RGB"]
     found = {
         "unreadable": catalog.damaged.assign(detail=catalog.damaged.fault),
+        "left out": pd.DataFrame({"path": catalog.left_out, "detail": "not an image in a class folder"}),
         "truncated": table[table.truncated].assign(detail="read as far as it goes"),
-        "not plain RGB": table.assign(detail="mode " + table["mode"])[table["mode"] != "RGB"],
-        "same image in two domains (leakage)": across.assign(detail="content " + across.content.str[:8]),
-        f"same image in both parts of seed {seed}'s split (leakage)": within.assign(
-            detail="content " + within.content.str[:8]
-        ),
-        "same group in two domains (leakage)": groups.assign(detail="group " + groups.group),
+        "not plain RGB": other_modes.assign(detail="mode " + other_modes["mode"]),
+        "copies of one picture": copies.assign(detail="picture " + copies.picture.str[:8]),
+        "a group in several domains": groups.assign(detail="group " + groups.group),
     }
     return pd.concat([rows.assign(finding=name)[["finding", "path", "detail"]] for name, rows in found.items()])
 
 
-def contact_sheet(dataset: Dataset, domain: str, recipes: dict[str, Augmentation]) -> Image.Image:
+def contact_sheet(dataset: Dataset, domain: str, augmentations: dict[str, Augmentation]) -> Image.Image:
     """A column per example, spread over the classes; a row per view."""
-    catalog, size = dataset.catalog, dataset.config["image_size"]
+    catalog, size = dataset.catalog, dataset.config.image_size
     rows = catalog.rows[domain]
     table = catalog.table.iloc[rows[np.linspace(0, len(rows) - 1, min(COLUMNS, len(rows))).astype(int)]]
-    images = open_images(Catalog(catalog.name, [domain], catalog.classes, table, table[:0]), size, None)
-    views, random, shown = (
-        PixelViews(images, size, recipes, torch.device("cpu")),
-        np.random.default_rng(0),
-        np.arange(len(table)),
-    )
+    views = PixelViews(open_images(replace(catalog, table=table), size, None), size, augmentations, torch.device("cpu"))
+    random, shown = np.random.default_rng(0), np.arange(len(table))
     sheet = Image.new("RGB", (60 + len(table) * (TILE + 4), 16 + len(SHEET_ROWS) * (TILE + 4)), "lightgray")
     draw = ImageDraw.Draw(sheet)
     for row, view in enumerate(SHEET_ROWS):
@@ -66,34 +64,59 @@ def contact_sheet(dataset: Dataset, domain: str, recipes: dict[str, Augmentation
     return sheet
 
 
-def audit(overrides: list[str], study: str | None, output: Path) -> None:
+def _print_folds(dataset: Dataset, template: Template, seed: int) -> list[str]:
+    """The sizes with each domain held out in turn. Returns what training would refuse."""
+    domains, training, sizes, faults = dataset.catalog.domains, template.training, {}, []
+    for targets in [(name,) for name in domains] if len(domains) > 1 else [()]:
+        cast = Cast(
+            sources=tuple(name for name in domains if name not in targets),
+            targets=targets,
+            seed=seed,
+            official=training.split == "official",
+            whole_target=training.whole_target,
+        )
+        fold = dataset.fold(cast)
+        faults += dataset.fold_faults(cast)
+        sizes["+".join(targets) or "none"] = {
+            "training": sum(map(len, fold.training.values())),
+            "validation": sum(len(fold.scored[name, "out"]) for name in cast.sources),
+            "test": sum(len(fold.scored[name, "in"]) for name in targets),
+            **({"set aside": fold.set_aside} if dataset.config.own else {"leaking": fold.leaked}),
+        }
+    print(f"Images for each target, with seed {seed}:\n{pd.DataFrame(sizes).T.to_string()}\n")
+    return list(dict.fromkeys(faults))
+
+
+def audit(composer: Composer, output: Path) -> None:
     """Print the findings and write the details. Raises UserError if training would refuse the dataset."""
-    composed, request = single_request(overrides, study)
-    config = request["dataset"]
+    composed, request = single_request(composer)
+    config, template = request.dataset, Template(composed, request)
     whole = open_catalog(config, data_dir(request), cache_dir(request))
+    faults = findings.faults(whole, config)
+    require(len(whole.table), "\n".join(faults))
     dataset = Dataset(request, whole)
-    catalog, faults = dataset.catalog, findings.faults(whole, config)
+    catalog, counts = dataset.catalog, findings.class_counts(dataset.catalog)
     folder = output / _file_name(catalog.name)
-    counts = findings.class_counts(catalog)
     print(
         f"{catalog.name}: {len(catalog.table):,} images, {len(catalog.domains)} domains, {len(catalog.classes)} classes"
     )
-    print(f"Image cache: {human_size(len(catalog.table) * entry_type(config['image_size']).itemsize)}\n")
+    print(f"Image cache: {human_size(len(catalog.table) * entry_bytes(config.image_size))}\n")
     print(pd.concat([counts, counts.sum().to_frame("(total)").T]).rename_axis(columns=None).to_string(), end="\n\n")
-    for line in findings.warnings(catalog):
+    faults += _print_folds(dataset, template, composed.seeds[0])
+    for line in dataset.warnings:
         print(f"warning: {line}")
-    faults += findings.split_faults(
-        catalog, dataset.split(composed.config["split"], composed.seeds[0]), catalog.domains
-    )
-    found = listing(dataset, composed.config["split"], composed.seeds[0])
+    found = listing(catalog)
     for name, rows in found.groupby("finding", sort=False):
         print(f"{name}: {len(rows):,}", *(f"  {row.path} ({row.detail})" for row in rows[:10].itertuples()), sep="\n")
     if found.empty:
         print("No damaged files, odd colour modes or duplicates.")
     write_bytes(folder / "findings.csv", to_csv(found).encode())
-    recipes = {view: Augmentation(**values) for view, values in composed.config["augment"].items()}
+    views = {
+        view: Augmentation(**{"whole_frame": config.own} | values)
+        for view, values in composed.config["augment"].items()
+    }
     for number, domain in enumerate(catalog.domains):
-        contact_sheet(dataset, domain, recipes).save(folder / f"{number}-{_file_name(domain)}.png")
+        contact_sheet(dataset, domain, views).save(folder / f"{number}-{_file_name(domain)}.png")
     print(f"\nAll findings, and a contact sheet per domain: {folder}")
     require(not faults, "\n".join(faults))
 

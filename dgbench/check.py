@@ -12,19 +12,23 @@ from typing import Any
 
 import torch
 
-from dgbench.averaging.base import Weights
-from dgbench.errors import describe, require
+from dgbench.errors import require, some
+from dgbench.failures import describe_with_line
 from dgbench.run import Run
 from dgbench.selection import validation
 from dgbench.store import Record
 from dgbench.study.expand import expand
 from dgbench.study.preflight import preflight
-from dgbench.training.evaluate import evaluating, outputs
-from dgbench.training.model import load_weights, save_weights, snapshot
+from dgbench.study.session import Session
+from dgbench.training.evaluate import predict
+from dgbench.training.hardware import seed_generators
+from dgbench.training.setup import Setup
+from dgbench.training.state import Weights, read_weights, restore, save_weights, snapshot
 from dgbench.training.trainer import Trainer
 
 STEPS, SHORT_STEPS = 150, 20
 GAIN = 0.3  # of the way from chance to perfect
+KEEP_STATE = "keep all state in parameters, buffers and optimizers that __init__ makes"
 
 
 def same(a: Weights, b: Weights) -> bool:
@@ -33,9 +37,12 @@ def same(a: Weights, b: Weights) -> bool:
 
 def predictions(trainer: Trainer) -> torch.Tensor:
     """On validation images, with the weights that an evaluation would use."""
-    rows = next(iter(trainer.setup.parts.values()))
-    with trainer.averaged(), evaluating(trainer.algorithm):
-        return outputs(trainer.algorithm, trainer.setup.views, rows)
+    setup = trainer.setup
+    seed_generators(setup.device, 0)
+    with trainer.averaged():
+        return predict(
+            trainer.algorithm, setup.views.plain, [next(iter(setup.fold.scored.values()))], setup.views.chunk
+        )[0]
 
 
 def neighbours(value: Any) -> list[Any]:
@@ -52,18 +59,28 @@ class Checks:
 
     def __init__(self, run: Run, folder: Path) -> None:
         self.run, self.folder, self.numbers = run, folder, count()
+        self.outcomes: dict[tuple, torch.Tensor] = {}
 
-    def trainer(self, run: Run | None = None, folder: Path | None = None) -> Trainer:
-        return Trainer(Record(run or self.run, folder or self.folder / str(next(self.numbers))))
-
-    def trained(self, until: int | None = None) -> Trainer:
-        trainer = self.trainer()
-        trainer.train(until)
-        return trainer
+    def session(self, folder: Path | None = None) -> Session:
+        return Session(Record(self.run, folder or self.folder / str(next(self.numbers))))
 
     @cached_property
-    def whole(self) -> Trainer:
-        return self.trained()
+    def whole(self) -> Session:
+        session = self.session()
+        session.train()
+        return session
+
+    @cached_property
+    def halfway(self) -> Session:
+        session = self.session()
+        session.train(until=self.run.training.steps // 2 + 1)
+        session.checkpoints.save()
+        return session
+
+    def _ends_alike(self, session: Session) -> bool:
+        session.train()
+        weights, expected = (snapshot(each.trainer.algorithm) for each in (session, self.whole))
+        return same(weights, expected) and session.record.loss == self.whole.record.loss
 
     def finite(self) -> str | None:
         record = self.whole.record
@@ -73,67 +90,71 @@ class Checks:
     def learns(self) -> str | None:
         chance = 1 / len(self.run.classes)
         best, needed = max(validation(self.whole.record)), chance + GAIN * (1 - chance)
-        return (
-            None
-            if best >= needed
-            else f"source validation reached {best:.0%}, and {needed:.0%} is needed; check the loss's sign"
-        )
+        if best >= needed:
+            return None
+        return f"source validation reached {best:.0%}, and {needed:.0%} is needed; check the loss's sign"
+
+    def moves(self) -> str | None:
+        before = dict(Setup(self.run).algorithm.named_parameters())
+        still = [
+            name
+            for name, weight in self.whole.trainer.algorithm.named_parameters()
+            if weight.requires_grad and name in before and torch.equal(weight, before[name])
+        ]
+        if not still:
+            return None
+        return f"{some(still)} never moved; put each in an optimizer and the loss, or give it requires_grad_(False)"
 
     def repeats(self) -> str | None:
-        if same(snapshot(self.trained().algorithm), snapshot(self.whole.algorithm)):
+        if self._ends_alike(self.halfway):
             return None
         return (
             "two runs with one seed differ; draw from the global generators of torch, NumPy or random, which are seeded"
         )
 
     def resumes(self) -> str | None:
-        first = self.trained(until=self.run["steps"] // 2 + 1)
-        first.save_checkpoint()
-        second = self.trainer(folder=first.record.folder)
-        second.resume()
-        second.train()
-        if (
-            same(snapshot(second.algorithm), snapshot(self.whole.algorithm))
-            and second.record.loss == self.whole.record.loss
-        ):
-            return None
-        return "a resumed run differs from one left alone; keep all state in parameters and buffers"
+        session = self.session(self.halfway.record.folder)
+        session.checkpoints.resume()
+        return None if self._ends_alike(session) else f"a resumed run differs from one left alone; {KEEP_STATE}"
 
     def reloads(self) -> str | None:
-        with self.whole.averaged():
-            save_weights(self.folder / "weights.safetensors", snapshot(self.whole.algorithm))
-        fresh = self.trainer()
-        load_weights(fresh.algorithm, self.folder / "weights.safetensors")
-        if torch.equal(predictions(fresh), predictions(self.whole)):
+        trainer, fresh = self.whole.trainer, Trainer(Setup(self.run))
+        with trainer.averaged():
+            save_weights(self.folder / "weights.safetensors", snapshot(trainer.algorithm))
+        restore(fresh.algorithm, read_weights(self.folder / "weights.safetensors"))
+        if torch.equal(predictions(fresh), predictions(trainer)):
             return None
-        return "reloaded weights predict differently; keep all state in parameters and buffers"
+        return f"reloaded weights predict differently; {KEEP_STATE}"
 
     def hyperparameters(self) -> str | None:
-        idle = [key for key in self.run.method_keys if neighbours(self.run[key]) and not self._matters(key)]
+        idle = [key for key in self.run.method_keys if neighbours(self.run.values[key]) and not self._matters(key)]
         return f"changing {', '.join(idle)} changes nothing; is a term detached or unused?" if idle else None
 
     def _matters(self, key: str) -> bool:
         # Most show at once. Some act only late, or only when training is unsteady and overfits a few images.
-        run, unsteady = self.run, self.run.changed({"lr": 10 * self.run["lr"]})
-        short = min(SHORT_STEPS, run["steps"])
+        run, unsteady = self.run, self.run.changed({"lr": 10 * self.run.training.lr})
+        short = min(SHORT_STEPS, run.training.steps)
         for base, until, images in ((run, short, None), (unsteady, None, 10), (unsteady, None, 3), (run, None, None)):
             before = self._outcome(base, until, images)
-            for value in neighbours(run[key]):
+            for value in neighbours(run.values[key]):
                 with suppress(Exception):  # the method may refuse this value
                     if not torch.equal(self._outcome(base.changed({key: value}), until, images), before):
                         return True
         return False
 
     def _outcome(self, run: Run, until: int | None, images: int | None) -> torch.Tensor:
-        trainer = self.trainer(run)
-        trainer.setup.sampler.domains = [rows[:images] for rows in trainer.setup.sampler.domains]
-        trainer.train(until)
-        return predictions(trainer).nan_to_num()
+        if (key := (run.id, until, images)) not in self.outcomes:
+            trainer = Trainer(Setup(run.changed({"eval_every": run.training.steps})))
+            trainer.setup.sampler.domains = [rows[:images] for rows in trainer.setup.sampler.domains]
+            trainer.train(until=until)
+            self.outcomes[key] = predictions(trainer).nan_to_num()
+        return self.outcomes[key]
 
 
 NAMES: dict[str, Callable[[Checks], str | None]] = {
     "losses are finite": Checks.finite,
     "learns": Checks.learns,
+    "each parameter moves": Checks.moves,
     "repeats under one seed": Checks.repeats,
     "resumes exactly": Checks.resumes,
     "reloads to the same predictions": Checks.reloads,
@@ -141,24 +162,24 @@ NAMES: dict[str, Callable[[Checks], str | None]] = {
 }
 
 
-def check(overrides: list[str], study: str | None = None) -> None:
+def check(overrides: list[str], study: str | None = None, config_dir: Path | None = None) -> None:
     """Print each check's outcome. Raises UserError if one failed."""
-    defaults = [f"steps={STEPS}", "device=cpu"]
-    runs = expand([*defaults, *overrides], study).runs
+    runs = expand([f"steps={STEPS}", "device=cpu", *overrides], study, config_dir=config_dir).runs
     failed = []
     for run in {str(run.settings): run for run in runs}.values():
         preflight([run])
         with tempfile.TemporaryDirectory() as folder:
-            checks = Checks(replace(run, request=run.request | {"checkpoint_seconds": math.inf}), Path(folder))
+            checks = Checks(run.requested(replace(run.request, checkpoint_seconds=math.inf)), Path(folder))
             for name, function in NAMES.items():
                 try:
                     fault = function(checks)
                 except Exception as error:
-                    fault = describe(error)
+                    fault = describe_with_line(error)
                 print(
                     f"FAILED  {run.method}: {name}: {fault}" if fault else f"ok      {run.method}: {name}", flush=True
                 )
-                failed += [f"{run.method}: {name}"] * bool(fault)
+                if fault:
+                    failed.append(f"{run.method}: {name}")
                 if fault and function in (Checks.finite, Checks.repeats):
                     break  # the checks that follow compare runs, and could not tell anything
     require(not failed, f"failed: {'; '.join(failed)}")

@@ -5,12 +5,16 @@ import io
 import os
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dgbench.errors import UserError
 from dgbench.files import write_bytes
+from dgbench.keys import SELECTION_RULES as RULES
 from dgbench.progress import say
-from dgbench.selection import RULES
 from dgbench.store import RESULTS_DIR
+
+if TYPE_CHECKING:
+    from dgbench.config.compose import Composer
 
 FORMATS = {".txt": "text", ".md": "markdown", ".csv": "csv", ".tex": "latex", ".html": "html"}
 EXAMPLES = """\
@@ -33,7 +37,9 @@ commands (each has its own --help):
 """
 
 
-def _parser(command: str, description: str, overrides: bool = False, folder: bool = False) -> argparse.ArgumentParser:
+def _parser(
+    command: str, description: str, overrides: bool = False, folder: bool = False, configs: bool = False
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         f"dgbench {command}".strip(), description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -41,6 +47,8 @@ def _parser(command: str, description: str, overrides: bool = False, folder: boo
         parser.add_argument(
             "folder", nargs="?", type=Path, default=RESULTS_DIR, metavar="DIR", help="default: %(default)s"
         )
+    if overrides or configs:
+        parser.add_argument("-cd", "--config-dir", type=Path, metavar="DIR", help="a further folder of configs")
     if overrides:
         parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
         parser.add_argument("-cn", "--config-name", dest="study", metavar="STUDY", help="a study in sweeps/")
@@ -58,6 +66,12 @@ def _emit(text: str, output: Path | None = None) -> None:
         sys.stdout.write(text)
 
 
+def _composer(arguments: argparse.Namespace) -> "Composer":
+    from dgbench.config.compose import Composer
+
+    return Composer(arguments.overrides, arguments.study, arguments.config_dir)
+
+
 def _choices() -> str:
     from dgbench.places import builtin, config_dirs
 
@@ -73,23 +87,37 @@ def _choices() -> str:
 def train(words: list[str]) -> None:
     parser = _parser("", "Train and compare domain-generalization methods.", overrides=True)
     parser.epilog = f"{EXAMPLES}\nchoices:{_choices()}"
-    parser.add_argument("-c", "--cfg", choices=["job", "hydra"], help="print the config instead of running")
+    parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"], help="print the config instead of running")
+    parser.add_argument("--resolve", action="store_true", help="with --cfg, resolve Hydra's own keys too")
+    parser.add_argument("-p", "--package", help="with --cfg, print only this part")
+    parser.add_argument(
+        "-i", "--info", nargs="?", const="all", metavar="PART", help="Hydra's defaults, searchpath, ..."
+    )
+    parser.add_argument("-sc", "--shell-completion", action="store_true", help='eval "$(dgbench -sc install=bash)"')
+    parser.add_argument("--version", action="store_true", help="print dgbench's version, and Hydra's")
     arguments = parser.parse_intermixed_args(words)
+    if arguments.resolve and not arguments.cfg:
+        parser.error("--resolve needs --cfg")
+    if arguments.version:
+        from importlib.metadata import version
+
+        return print(f"dgbench {version('dgbench')} (Hydra {version('hydra-core')})")
+    if arguments.info or arguments.shell_completion:
+        from dgbench.config.loader import hand_over
+
+        return hand_over(words)
     if arguments.cfg:
-        from omegaconf import OmegaConf
+        from dgbench.config.show import as_yaml
 
-        from dgbench.config.compose import Composer
-
-        composer = Composer(arguments.overrides, arguments.study)
-        return _emit(OmegaConf.to_yaml(composer.hydra if arguments.cfg == "hydra" else composer.configs()[0].config))
+        return _emit(as_yaml(_composer(arguments), arguments.cfg, arguments.package, arguments.resolve))
     from dgbench.reporting.api import closing_tables
     from dgbench.study.expand import expand
 
-    study = expand(arguments.overrides, arguments.study)
+    study = expand(arguments.overrides, arguments.study, config_dir=arguments.config_dir)
     from dgbench.study.launch import carry_out, check_finished
 
-    records = carry_out(study)
-    _emit(closing_tables(records, study.runs[0].request["selection"]))
+    records = carry_out(study, arguments.multirun)
+    _emit(closing_tables(records, study.runs[0].request.selection))
     check_finished(study, records)
 
 
@@ -98,7 +126,7 @@ def plan(words: list[str]) -> None:
     arguments = parser.parse_intermixed_args(words)
     from dgbench.study.plan import plan_study
 
-    print(plan_study(*arguments.overrides, study=arguments.study))
+    print(plan_study(*arguments.overrides, study=arguments.study, config_dir=arguments.config_dir))
 
 
 def status(words: list[str]) -> None:
@@ -132,7 +160,7 @@ def report(words: list[str]) -> None:
 
 
 def export(words: list[str]) -> None:
-    parser = _parser("export", "Write a trained model, with its classes and preprocessing, to one file.")
+    parser = _parser("export", "Write a trained model, with its classes and preprocessing, to one file.", configs=True)
     parser.add_argument("words", nargs="*", metavar="[DIR] KEY=VALUE", help="a results folder, and which run of it")
     parser.add_argument("--selection", choices=RULES, help="default: the protocol's rule")
     parser.add_argument("-o", "--output", type=Path, default="model.safetensors", metavar="FILE")
@@ -145,36 +173,40 @@ def export(words: list[str]) -> None:
         parser.error("give one results folder, then KEY=VALUE")
     where = dict(word.split("=", 1) for word in arguments.words if word not in folders)
     folder = folders[0] if folders else where.pop("results_dir", RESULTS_DIR)
-    export_model(folder, arguments.output, where, arguments.selection, arguments.force)
+    export_model(folder, arguments.output, where, arguments.selection, arguments.force, arguments.config_dir)
 
 
 def predict(words: list[str]) -> None:
-    parser = _parser("predict", "Label images with an exported model, as CSV.")
+    parser = _parser("predict", "Label images with an exported model, as CSV.", configs=True)
     parser.add_argument("model", type=Path, metavar="MODEL")
     parser.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help="files, or folders to search")
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--bits", type=int, help="how many bits the 16-bit files use; default: as in training")
     parser.add_argument("--skip-damaged", action="store_true", help="leave out files that cannot be read")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE")
     arguments = parser.parse_args(words)
-    from dgbench.export import load_model
+    from dgbench.deployed import load_model
     from dgbench.reporting.render import to_csv
 
-    model = load_model(arguments.model, arguments.device)
-    _emit(to_csv(model.predict(arguments.images, arguments.skip_damaged)), arguments.output)
+    model = load_model(arguments.model, arguments.device, arguments.config_dir)
+    _emit(to_csv(model.predict(arguments.images, arguments.skip_damaged, arguments.bits)), arguments.output)
 
 
 def download(words: list[str]) -> None:
-    parser = _parser("download", "Fetch a benchmark, or import a copy, and verify it.")
+    parser = _parser("download", "Fetch a benchmark, or import a copy, and verify it.", configs=True)
     parser.add_argument("name", metavar="NAME", help="pacs, officehome or vlcs")
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as data_dir=DIR")
     parser.add_argument("--from", dest="origin", metavar="PLACE", help="an archive, folder or URL to use instead")
     arguments = parser.parse_intermixed_args(words)
-    from dgbench.config.settings import single_request
+    from dgbench.config.compose import Composer
+    from dgbench.config.request import single_request
     from dgbench.datasets.download import download
     from dgbench.places import data_dir
 
-    request = single_request([f"dataset={arguments.name}", *arguments.overrides])[1]
-    print(download(request["dataset"], data_dir(request), arguments.origin))
+    request = single_request(Composer([f"dataset={arguments.name}", *arguments.overrides], None, arguments.config_dir))[
+        1
+    ]
+    print(download(request.dataset, data_dir(request), arguments.origin))
 
 
 def audit(words: list[str]) -> None:
@@ -185,14 +217,14 @@ def audit(words: list[str]) -> None:
     arguments = parser.parse_intermixed_args(words)
     from dgbench.audit import audit
 
-    audit(arguments.overrides, arguments.study, arguments.output)
+    audit(_composer(arguments), arguments.output)
 
 
 def check(words: list[str]) -> None:
     arguments = _parser("check", "Test a method on built-in data.", overrides=True).parse_intermixed_args(words)
     from dgbench.check import check
 
-    check(arguments.overrides, arguments.study)
+    check(arguments.overrides, arguments.study, arguments.config_dir)
 
 
 COMMANDS = {command.__name__: command for command in (plan, status, report, export, predict, download, audit, check)}

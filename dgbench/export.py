@@ -1,105 +1,61 @@
 """A trained model as one safetensors file: its weights, with the classes and preprocessing in the header."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file
-from torch import Tensor, nn
 
-from dgbench import components, store
-from dgbench.averaging.base import Weights
-from dgbench.datasets.folder import image_files
-from dgbench.datasets.images import as_shown, decoding, in_threads, open_image, resized
-from dgbench.datasets.survey import inspect_files
-from dgbench.errors import UserError, describe, require
-from dgbench.pipeline import features
-from dgbench.pipeline.transfer import to_device
-from dgbench.pipeline.views import as_input, at_fixed_size, chunk_size
-from dgbench.progress import bar, count, say
+from dgbench import code, components, store
+from dgbench.algorithms.base import Algorithm
+from dgbench.datasets.dataset import Dataset
+from dgbench.deployed import FORMAT, Model
+from dgbench.errors import UserError, require
+from dgbench.keys import Request
+from dgbench.places import absolute
+from dgbench.progress import say
 from dgbench.reporting.find import find_choice
-from dgbench.run import METHOD_GROUPS, Run, group_of
-from dgbench.training.hardware import choose_device, threads
-from dgbench.training.model import CPU, make_algorithm, make_backbone, save_weights, snapshot
-from dgbench.training.setup import thread_count
-from dgbench.training.weights import ensure_weights
+from dgbench.run import METHOD_GROUPS, Run
+from dgbench.study.weights import weights_of
+from dgbench.training.model import CPU
+from dgbench.training.state import Weights, live_weights, restore, save_weights, snapshot
 
-FORMAT = 1
 ERM = {"algorithm": "erm", "algorithm._target_": "dgbench.algorithms.erm.ERM"}
+PLACES = ("data_dir", "cache_dir", "device", "dataset.path", "dataset.lists")  # these may have changed since training
 
 
-class Model(nn.Module):
-    """Maps pixels in 0 to 1, [image, 3, size, size], to logits over `classes`."""
-
-    def __init__(self, run: Run, device: torch.device, blank: bool = True) -> None:
-        super().__init__()
-        self.run, self.device, self.classes, self.size = run, device, run.classes, run["dataset.image_size"]
-        backbone = make_backbone(run, device, blank)
-        self.extractor = backbone if run["frozen"] else None
-        self.algorithm = make_algorithm(run, device, torch.ones(2, backbone.width) if run["frozen"] else backbone)
-        self.eval()
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.algorithm(x if self.extractor is None else self.extractor(x))
-
-    def logits(self, paths: list[str]) -> Tensor:
-        """For image files, in the batch sizes of the run's own evaluations, so that the rounding is the same."""
-
-        def decode(path: str) -> np.ndarray:
-            return resized(as_shown(open_image(Path(path).read_bytes())), self.size, self.size)
-
-        size = chunk_size(self.size, self.device) if self.extractor is None else features.CHUNK
-        results = []
-        for start in bar(range(0, len(paths), size), "predicting"):
-            with decoding(truncated=True):
-                x = as_input(to_device(np.stack(list(in_threads(decode, paths[start : start + size]))), self.device))
-            if self.extractor is not None:
-                x = at_fixed_size(self.extractor, x, size)
-            with threads(thread_count(self.run, self.algorithm)):
-                results.append(at_fixed_size(self.algorithm, x, size if x.ndim == 4 else features.FeatureViews.chunk))
-        return torch.cat(results).cpu()
-
-    def predict(self, places: Iterable[str | Path], skip_damaged: bool = False) -> pd.DataFrame:
-        """A row per image in the given files and folders: path, label, confidence."""
-        paths = []
-        for place in map(Path, places):
-            require(place.exists(), f"{place} does not exist")
-            paths += (
-                [str(place.joinpath(*parts)) for parts in image_files(str(place))] if place.is_dir() else [str(place)]
-            )
-        faults = {path: facts.fault for path, facts in zip(paths, inspect_files(paths), strict=True) if facts.fault}
-        listing = f"{count(len(faults), 'file')} cannot be read" + "".join(
-            f"\n  {path}: {why}" for path, why in faults.items()
-        )
-        require(skip_damaged or not faults, f"{listing}\nMend them, or leave them out with --skip-damaged")
-        if faults:
-            say(f"warning: {listing}")
-        paths = [path for path in paths if path not in faults]
-        require(paths, "no images were found")
-        confidence, label = self.logits(paths).softmax(1).max(1)
-        labels = [self.classes[index] for index in label.tolist()]
-        return pd.DataFrame({"path": paths, "label": labels, "confidence": confidence.numpy()})
+def _moved(request: Request, places: dict[str, Any]) -> Request:
+    dataset = {key.removeprefix("dataset."): absolute(str(path)) for key, path in places.items() if "." in key}
+    changes: dict[str, Any] = {key: str(value) for key, value in places.items() if "." not in key}
+    return replace(request, **changes, dataset=replace(request.dataset, **dataset))  # type: ignore[arg-type]
 
 
-def _without_method(model: Model) -> Model:
-    """The model as plain ERM if that predicts the same, so that using it needs none of the method's code or state."""
-    run = model.run
-    settings, resolved = (
-        {k: v for k, v in part.items() if group_of(k) not in METHOD_GROUPS} for part in (run.settings, run.resolved)
-    )
-    plain, weights = Model(replace(run, settings=settings | ERM, resolved=resolved), CPU), model.state_dict()
-    if any(name not in weights or weights[name].shape != value.shape for name, value in plain.state_dict().items()):
-        return model
-    plain.load_state_dict(weights, strict=False)
-    x = torch.rand(2, 3, model.size, model.size)
+def _as_erm(run: Run, weights: Weights, blank: bool) -> Model | None:
+    """The backbone and head alone, if they fit."""
+    run = run.without(METHOD_GROUPS)
+    model = Model(replace(run, settings=run.settings | ERM), CPU, blank)
+    own = live_weights(model.algorithm)
+    if any(name not in weights or weights[name].shape != value.shape for name, value in own.items()):
+        return None
+    restore(model.algorithm, {name: weights[name] for name in own})
+    return model
+
+
+def _model(run: Run, weights: Weights) -> Model:
+    """As plain ERM if that predicts the same, so that using it needs none of the method's code or state."""
+    code.require_unchanged(part for group, part in run.components.items() if group not in METHOD_GROUPS)
+    blank = not run.training.frozen
+    plain = _as_erm(run, weights, blank)
+    if plain and components.is_built_in(run.algorithm.target) and not code.is_unchanged(run.algorithm):
+        return plain  # every earlier version of a built-in method predicted that way
+    code.require_unchanged([run.algorithm])
+    model, x = Model(run, CPU, blank), torch.rand(2, 3, run.image_size, run.image_size)
+    restore(model.algorithm, weights)
     with torch.no_grad():
-        return plain if torch.equal(plain(x), model(x)) else model
+        alike = plain and type(model.algorithm).predict is Algorithm.predict and torch.equal(plain(x), model(x))
+    return plain if plain and alike else model
 
 
 def export_model(
@@ -108,50 +64,44 @@ def export_model(
     where: dict[str, Any] | None = None,
     selection: str | None = None,
     force: bool = False,
+    config_dir: str | Path | None = None,
 ) -> Path:
     """`where` names the run, as in {"algorithm": "erm", "target": "none"}. The rule chooses its draw and step."""
     output, where = Path(output), dict(where or {})
     require(force or not output.exists(), f"{output} exists; give another --output, or --force")
-    places = {key: where.pop(key, None) for key in ("data_dir", "device", "cache_dir")}
-    choice, rule = find_choice(results, where, selection)
+    places = {key: where.pop(key) for key in PLACES if key in where}
+
+    @cache
+    def digest_now(dataset: str) -> str | None:
+        request = Request.from_dict(json.loads(dataset))
+        components.require_declared([request.dataset.target], config_dir)
+        try:
+            return Dataset(request).catalog.digest
+        except UserError:
+            return None
+
+    def has_current_data(run: Run) -> bool:
+        request = _moved(run.request, places)
+        location = Request(dataset=request.dataset, data_dir=request.data_dir, cache_dir=request.cache_dir)
+        return digest_now(json.dumps(location.to_dict())) == run.data_digest
+
+    choice, rule = find_choice(results, where, selection, has_current_data)
     record, run = choice.record, choice.record.run
-    components.require_declared(value for key, value in run.settings.items() if key.endswith("._target_"))
-    components.require_declared([run.request["dataset"]["_target_"]])
-    components.require_unchanged(run.settings)
-    request = run.request | {key: value for key, value in places.items() if value}
-    weights: Weights = load_file(ensure_weights(choice, request))
-    model = Model(replace(run, request=request), CPU, blank=not run["frozen"])
-    model.algorithm.load_state_dict(weights)
-    model = _without_method(model)
-    scores = {
-        f"{name}/{part}": value
-        for (name, part), value in zip(record.parts, record.accuracy[choice.evaluation], strict=True)
-    }
-    arithmetic = {key: value for key, value in request.items() if key == "threads"}
+    targets = [part.target for part in run.components.values()]
+    components.require_declared([*targets, run.request.dataset.target], config_dir)
+    request = _moved(run.request, places)
+    model = _model(run.requested(request), weights_of(choice, request))
+    scores = dict(zip(("/".join(part) for part in record.parts), record.accuracy[choice.evaluation], strict=True))
+    depth = f", 16-bit files read as {run.bits}-bit" if run.bits and run.bits < 16 else ""
+    resizing = f"resized to {model.size} x {model.size} (bilinear)"
     header = {
         "format": FORMAT,
         "classes": run.classes,
-        "preprocessing": f"upright RGB on white, resized to {model.size} x {model.size} (bilinear), scaled to 0 to 1",
-        "run": store.run_to_dict(replace(model.run, request=arithmetic)),
+        "preprocessing": f"upright RGB on white{depth}, {resizing}, scaled to 0 to 1",
+        "run": model.run.requested(Request(threads=request.threads)).to_dict(),
         "origin": {"run": run.id, "method": run.method, "step": choice.step, "selection": rule, "accuracy": scores},
         "environment": record.environment,
     }
     save_weights(output, snapshot(model), {"dgbench": json.dumps(header)})
     say(f"Wrote {output}: {run}, step {choice.step}, chosen by the {rule} rule")
     return output
-
-
-def load_model(path: str | Path, device: str = "auto") -> Model:
-    """Needs no network, and runs no code from the file."""
-    require(Path(path).is_file(), f"{path} is not a file")
-    try:
-        with safe_open(path, "pt") as file:
-            header = json.loads((file.metadata() or {})["dgbench"])
-    except (SafetensorError, KeyError) as error:
-        raise UserError(f"{path} is not a model from `dgbench export` ({describe(error)})") from error
-    require(header["format"] <= FORMAT, f"{path} has format {header['format']}, which needs a newer dgbench")
-    run = Run(**header["run"])
-    components.require_declared(value for key, value in run.settings.items() if key.endswith("._target_"))
-    model = Model(run, choose_device(device))
-    model.load_state_dict(load_file(path))
-    return model

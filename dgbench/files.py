@@ -1,29 +1,55 @@
-"""Writing files so that a reader sees all of one or none of it."""
+"""Writing files so that a reader sees all of one or none of it, and locking them."""
 
+import errno
 import glob
 import json
 import os
 import shutil
 import uuid
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+from zipfile import BadZipFile
 
 from filelock import FileLock
 
-from dgbench.errors import require
+from dgbench.errors import UserError, require
+
+DAMAGED = (ValueError, LookupError, EOFError, BadZipFile, zlib.error)  # what JSON, zip and NumPy readers raise
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[BinaryIO]:
+def locked(path: Path, timeout: float = -1) -> Iterator[None]:
+    """The operating system frees the lock when the process dies. Raises filelock.Timeout."""
+    lock = FileLock(path, timeout=timeout, fallback_to_soft=False)  # a soft lock would outlive a killed job
+    try:
+        lock.acquire()
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        raise UserError(
+            f"the file system of {path.parent} has no flock, which dgbench needs; "
+            "choose another folder, or on Lustre mount it with the flock option"
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def atomic(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+    """Unless `durable`, a power cut may damage the file, so its readers must check it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with partial.open("wb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -49,7 +75,7 @@ def build_once(path: Path, size: int, write: Callable[[BinaryIO], None]) -> None
     if path.exists():
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_name(f".{path.name}.lock")):
+    with locked(path.with_name(f".{path.name}.lock")):
         if path.exists():
             return
         remove_partials(path.parent, path.name)
@@ -59,7 +85,7 @@ def build_once(path: Path, size: int, write: Callable[[BinaryIO], None]) -> None
             f"the cache needs {human_size(size)} but {path.parent} has {human_size(free)} free; "
             "make room or set cache_dir",
         )
-        with atomic(path) as file:
+        with atomic(path, durable=False) as file:
             write(file)
 
 

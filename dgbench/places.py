@@ -1,18 +1,31 @@
 """Where data and caches live: the setting, else the environment, else the user's standard folders."""
 
 import os
+import sysconfig
 from pathlib import Path
-from typing import Any
 
 from platformdirs import user_cache_dir, user_data_dir
 
-
-def data_dir(request: dict[str, Any]) -> Path:
-    return Path(request.get("data_dir") or os.getenv("DGBENCH_DATA_DIR") or user_data_dir("dgbench")).expanduser()
+from dgbench.keys import Request
 
 
-def cache_dir(request: dict[str, Any]) -> Path:
-    return Path(request.get("cache_dir") or os.getenv("DGBENCH_CACHE_DIR") or user_cache_dir("dgbench")).expanduser()
+def data_dir(request: Request) -> Path:
+    return Path(request.data_dir or os.getenv("DGBENCH_DATA_DIR") or user_data_dir("dgbench")).expanduser()
+
+
+def cache_dir(request: Request) -> Path:
+    return Path(request.cache_dir or os.getenv("DGBENCH_CACHE_DIR") or user_cache_dir("dgbench")).expanduser()
+
+
+def absolute(path: str | None) -> str | None:
+    return path and str(Path(path).expanduser().absolute())
+
+
+def is_installed(file: Path) -> bool:
+    """Whether a module belongs to Python or to an installed package. An editable install's modules do not."""
+    return bool({"site-packages", "dist-packages"} & set(file.parts)) or file.is_relative_to(
+        sysconfig.get_path("stdlib")
+    )
 
 
 def builtin(name: str) -> Path:

@@ -1,14 +1,18 @@
 """A run: everything needed to train one model, as plain data."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from dgbench.hashing import digest
+from dgbench.keys import Request, Training
+from dgbench.rules import rules_of
 
 METHOD_GROUPS = ("algorithm", "averaging")  # these tell methods apart; all other settings are shared
 FOLLOWUP_GROUPS = ("adapt", "attack")  # these act on a trained model
+COMPONENT_GROUPS = ("backbone", "head", *METHOD_GROUPS, *FOLLOWUP_GROUPS)
+DATA_VERSION = "dataset._version_"  # present where a fix changed how this data is split or read
 
 
 def group_of(key: str) -> str:
@@ -16,9 +20,20 @@ def group_of(key: str) -> str:
 
 
 @dataclass(frozen=True)
+class Component:
+    """A piece of code that a config names, with its arguments."""
+
+    target: str
+    options: dict[str, Any] = field(default_factory=dict)
+    group: str = ""
+    name: str = ""
+    version: int | str = 1
+
+
+@dataclass(frozen=True, kw_only=True)
 class Run:
     # The table row: flat keys as the user types them, before the draw. A value that follows from a rule
-    # (such as scaling with the steps) is the text of that rule here, and a number in `resolved`.
+    # (such as scaling with the steps) is the label of that rule here, and a number in `resolved`.
     settings: dict[str, Any]
     resolved: dict[str, Any]
     search: dict[str, Any]  # the ranges that were drawn from
@@ -26,45 +41,118 @@ class Run:
     targets: list[str]
     seed: int
     draw: int
+    # The rest is no part of the id.
     domains: list[str]
     classes: list[str]
-    # How the run was asked for: paths, device and the like. None of it is part of the identity.
-    request: dict[str, Any] = field(default_factory=dict)
+    bits: int | None = None  # of the images that have more than 8
+    request: Request = Request()
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> Self:
+        arguments: dict[str, Any] = values | {"request": Request.from_dict(values["request"])}
+        return cls(**arguments)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {item.name: getattr(self, item.name) for item in fields(self)} | {"request": self.request.to_dict()}
 
     @cached_property
     def id(self) -> str:
         return digest([self.settings, self.resolved, self.search, self.sources, self.targets, self.seed, self.draw])
 
+    @property
+    def folder(self) -> Path:
+        return Path(self.request.results_dir) / self.id
+
     @cached_property
     def values(self) -> dict[str, Any]:
         return self.settings | self.resolved
 
-    def __getitem__(self, key: str) -> Any:
-        return self.values[key]
+    @cached_property
+    def training(self) -> Training:
+        return Training(**{name: self.values[name] for name in rules_of(Training) if name in self.values})
+
+    @property
+    def dataset(self) -> str:
+        return self.settings["dataset"]
+
+    @property
+    def data_digest(self) -> str:
+        return self.settings["dataset.digest"]
+
+    @property
+    def image_size(self) -> int:
+        return self.settings["dataset.image_size"]
+
+    @property
+    def protocol(self) -> str:
+        return self.settings["protocol"]
+
+    @property
+    def rule(self) -> str:
+        """The protocol's own selection rule, which never looks at the target."""
+        return self.settings["protocol.selection"]
+
+    @cached_property
+    def components(self) -> dict[str, Component]:
+        found = {}
+        for group in (group for group in COMPONENT_GROUPS if group in self.settings):
+            options = self.group(group)
+            target, version = options.pop("_target_", ""), options.pop("_version_", 1)
+            found[group] = Component(target, options, group, self.settings[group], version)
+        return found
+
+    @property
+    def backbone(self) -> Component:
+        return self.components["backbone"]
+
+    @property
+    def head(self) -> Component | None:
+        """None for the linear head."""
+        return self.components.get("head")
+
+    @property
+    def algorithm(self) -> Component:
+        return self.components["algorithm"]
+
+    @property
+    def averaging(self) -> Component | None:
+        return self.components.get("averaging")
+
+    @cached_property
+    def followup(self) -> Component | None:
+        """The adaptation or attack, if this run is one."""
+        return next((self.components[group] for group in FOLLOWUP_GROUPS if group in self.settings), None)
+
+    @property
+    def chosen_sources(self) -> bool:
+        """Whether the user chose them, rather than leaving a domain out."""
+        return "sources" in self.settings
+
+    @property
+    def is_pair(self) -> bool:
+        """Whether it exists only to serve the leave-one-out rule."""
+        return len(self.targets) == 2 and not self.chosen_sources
 
     def group(self, name: str) -> dict[str, Any]:
         """The values under `name.`, without that prefix."""
         return {key.removeprefix(f"{name}."): value for key, value in self.values.items() if key.startswith(f"{name}.")}
 
-    def changed(self, values: dict[str, Any]) -> "Run":
+    def changed(self, values: dict[str, Any]) -> Self:
         return replace(self, resolved=self.resolved | values)
 
-    @property
-    def folder(self) -> Path:
-        return Path(self.request["results_dir"]) / self.id
+    def requested(self, request: Request) -> Self:
+        return replace(self, request=request)
+
+    def without(self, groups: tuple[str, ...]) -> Self:
+        def rest(values: dict[str, Any]) -> dict[str, Any]:
+            return {key: value for key, value in values.items() if group_of(key) not in groups}
+
+        return replace(self, settings=rest(self.settings), resolved=rest(self.resolved), search=rest(self.search))
 
     @property
-    def followup(self) -> str | None:
-        return next((group for group in FOLLOWUP_GROUPS if group in self.settings), None)
-
-    @property
-    def source_run(self) -> "Run":
+    def source_run(self) -> Self:
         """The plain training run behind an adaptation or an attack."""
-
-        def plain(values: dict[str, Any]) -> dict[str, Any]:
-            return {key: value for key, value in values.items() if group_of(key) not in FOLLOWUP_GROUPS}
-
-        return replace(self, settings=plain(self.settings), resolved=plain(self.resolved), search=plain(self.search))
+        return self.without(FOLLOWUP_GROUPS)
 
     @property
     def method(self) -> str:
@@ -78,7 +166,7 @@ class Run:
         return [key for key in self.values if group_of(key) in METHOD_GROUPS and "." in key and "._" not in key]
 
     def __str__(self) -> str:
-        stage = f" {self.followup}={self[self.followup]}" if self.followup else ""
+        followup = f" {self.followup.group}={self.followup.name}" if self.followup else ""
         draw = f" draw={self.draw}" if self.draw else ""
         target = "+".join(self.targets) or "none"
-        return f"{self.method} {self['dataset']} target={target} seed={self.seed}{draw}{stage}"
+        return f"{self.method} {self.dataset} target={target} seed={self.seed}{draw}{followup}"

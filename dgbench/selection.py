@@ -1,17 +1,12 @@
 """The selection rules: which step of which draw stands for a cell."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from dgbench.store import Record
 
-RULES = {
-    "source": "mean accuracy on the sources' validation parts",
-    "leave-one-out": "accuracy on each source, held out in turn",
-    "oracle": "the target's own validation part, at the last step",
-    "pooled": "accuracy on the sources' validation parts taken together",
-    "last": "the last step; among draws, source validation",
-}
+Scores = dict[int, float]  # by evaluation, for those that a rule may choose
 
 
 class Choice(NamedTuple):
@@ -24,25 +19,39 @@ class Choice(NamedTuple):
         return self.record.steps[self.evaluation]
 
     def accuracy(self, target: str) -> float:
-        return self.record.accuracy[self.evaluation][self.record.parts.index([target, "in"])]
+        return self.record.accuracy[self.evaluation][self.record.column(target, "in")]
+
+
+def _source_columns(record: Record) -> list[int]:
+    return [record.column(domain, "out") for domain in record.run.sources]
 
 
 def validation(record: Record, pooled: bool = False) -> list[float]:
     """Accuracy on the sources' validation parts, at each evaluation."""
-    columns = [record.parts.index([domain, "out"]) for domain in record.run.sources]
-    weights = [(column, record.sizes[column] if pooled else 1) for column in columns]
+    weights = [(column, record.sizes[column] if pooled else 1) for column in _source_columns(record)]
     total = sum(weight for _, weight in weights)
     return [sum([row[column] * weight for column, weight in weights]) / total for row in record.accuracy]
 
 
-def scores(record: Record, rule: str, target: str, pairs: Iterable[Record]) -> dict[int, float]:
-    """The score of each evaluation that the rule may choose. `pairs` hold out the target and one source each."""
-    if rule in ("source", "pooled"):
-        return dict(enumerate(validation(record, pooled=rule == "pooled")))
-    if rule in ("oracle", "last"):
-        if record.state == "diverged" or (rule == "oracle" and [target, "out"] not in record.parts):
-            return {}
-        return {len(record.steps) - 1: (record.curve(target, "out") if rule == "oracle" else validation(record))[-1]}
+def _source(record: Record, target: str, pairs: Iterable[Record]) -> Scores:
+    return dict(enumerate(validation(record)))
+
+
+def _pooled(record: Record, target: str, pairs: Iterable[Record]) -> Scores:
+    return dict(enumerate(validation(record, pooled=True)))
+
+
+def _last(record: Record, target: str, pairs: Iterable[Record]) -> Scores:
+    return {} if record.state == "diverged" else {len(record.steps) - 1: validation(record)[-1]}
+
+
+def _oracle(record: Record, target: str, pairs: Iterable[Record]) -> Scores:
+    if record.state == "diverged" or [target, "out"] not in record.parts:
+        return {}
+    return {len(record.steps) - 1: record.curve(target, "out")[-1]}
+
+
+def _leave_one_out(record: Record, target: str, pairs: Iterable[Record]) -> Scores:
     held_out = {name: pair for pair in pairs for name in pair.run.targets if name != target and pair.steps}
     if set(held_out) != set(record.run.sources):
         return {}
@@ -56,20 +65,56 @@ def scores(record: Record, rule: str, target: str, pairs: Iterable[Record]) -> d
     }
 
 
+# `pairs` are the runs that hold out the target and one source each.
+RULES: dict[str, Callable[[Record, str, Iterable[Record]], Scores]] = {
+    "source": _source,
+    "leave-one-out": _leave_one_out,
+    "oracle": _oracle,
+    "pooled": _pooled,
+    "last": _last,
+}
+
+
+def _merit(record: Record, evaluation: int, score: float) -> tuple[float, ...]:
+    """A user's validation sets can be small enough to tie often. There, the lower source loss settles it."""
+    losses = [record.loss[evaluation][column] for column in _source_columns(record)]
+    return round(score, 12), -sum(math.inf if loss is None else loss for loss in losses)
+
+
 def best_step(record: Record, rule: str, target: str = "", pairs: Iterable[Record] = ()) -> Choice | None:
-    """Ties go to the earliest step."""
-    candidates = scores(record, rule, target, pairs) if record.steps else {}
-    if not candidates:
+    """Remaining ties go to the earliest step."""
+    scores = RULES[rule](record, target, pairs) if record.steps else {}
+    if record.first_choice:
+        scores = {index: score for index, score in scores.items() if record.steps[index] >= record.first_choice}
+    if not scores:
         return None
-    index = max(candidates, key=candidates.__getitem__)
-    return Choice(candidates[index], record, index)
+    if record.run.request.dataset.own:
+        index = max(scores, key=lambda index: _merit(record, index, scores[index]))
+    else:
+        index = max(scores, key=scores.__getitem__)
+    return Choice(scores[index], record, index)
 
 
 def best_draw(choices: Iterable[Choice | None]) -> Choice | None:
-    """Ties go to the highest draw."""
-    return max(filter(None, choices), key=lambda choice: (choice.score, choice.record.run.draw), default=None)
+    """Remaining ties go to the highest draw."""
+
+    def merit(choice: Choice) -> tuple[float, ...]:
+        run = choice.record.run
+        if run.request.dataset.own and not run.followup:
+            return *_merit(choice.record, choice.evaluation, choice.score), run.draw
+        return choice.score, run.draw
+
+    return max(filter(None, choices), key=merit, default=None)
 
 
 def kept(record: Record) -> Choice | None:
-    """The evaluation whose weights a run keeps. A protocol's own rule never looks at the target."""
-    return best_step(record, record.run["protocol.selection"])
+    """The evaluation whose weights a run keeps. An adaptation or attack has only one."""
+    if record.run.followup:
+        return Choice(0, record, 0) if record.steps else None
+    return best_step(record, record.run.rule)
+
+
+def choosable_steps(record: Record) -> set[int]:
+    """The last step, and those that a rule chooses from this run alone."""
+    choices = [] if record.run.followup else [best_step(record, rule) for rule in RULES]
+    return {record.steps[-1], *(choice.step for choice in choices if choice)}

@@ -1,24 +1,33 @@
-"""The run store: a folder per run, named by the run's identity. docs/architecture.md gives the format."""
+"""The run store: a folder per run, named by the run's id, or many such folders in one zip archive.
 
+docs/architecture.md gives the format.
+"""
+
+import io
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import orjson
-from filelock import BaseFileLock, FileLock
 
 from dgbench.errors import describe, require
-from dgbench.files import write_json
+from dgbench.files import DAMAGED, locked, write_json
+from dgbench.keys import Request
 from dgbench.progress import say
 from dgbench.run import Run
 
-FORMAT = 1
+FORMAT = 2
 RECORD = "run.json"
-CONFUSION = "confusion.npz"
+PREDICTIONS = "predictions.npz"
+CONFUSION = "confusion.npz"  # format 1 has this instead
 CHECKPOINT = "checkpoint.pt"
-RESULTS_DIR = "results/runs"
+ARCHIVE = "runs.zip"
+RESULTS_DIR = Request().results_dir
 FINISHED = ("done", "diverged")
 
 
@@ -33,36 +42,60 @@ class Record:
     progress: float = 0.0
     seconds: float = 0.0
     environment: dict[str, Any] = field(default_factory=dict)
-    steps: list[int] = field(default_factory=list)  # one per evaluation
     parts: list[list[str]] = field(default_factory=list)  # [domain, split]
     sizes: list[int] = field(default_factory=list)  # images in each part
+    class_counts: list[list[int]] = field(default_factory=list)  # [part][class]
+    untrained: list[str] = field(default_factory=list)  # classes with no training image
+    set_aside: int = 0  # images that would have leaked, and are in no part
+    leaked: int = 0  # images that leak, and that a published split keeps
+    first_choice: int = 0  # no rule chooses an earlier step
+    full_objective: int = 0  # the step from which the method has its whole penalty
+    notes: list[str] = field(default_factory=list)  # for the table
+    steps: list[int] = field(default_factory=list)  # one per evaluation
     accuracy: list[list[float]] = field(default_factory=list)  # [evaluation][part]
     loss: list[list[float | None]] = field(default_factory=list)
-    training: list[dict[str, float | None]] = field(
-        default_factory=list
-    )  # the method's terms, averaged since the last one
+    training: list[dict[str, float | None]] = field(default_factory=list)  # mean terms since the last evaluation
+    archive: Path | None = None  # that holds its files, in place of `folder`
 
     @property
     def finished(self) -> bool:
         return self.state in FINISHED
 
+    def column(self, domain: str, split: str) -> int:
+        return self.parts.index([domain, split])
+
     def curve(self, domain: str, split: str) -> list[float]:
-        column = self.parts.index([domain, split])
+        column = self.column(domain, split)
         return [row[column] for row in self.accuracy]
 
     def weights(self, step: int) -> Path:
         return self.folder / f"weights-{step}.safetensors"
 
+    def arrays(self, name: str) -> dict[str, Any]:
+        """One of its .npz files. Empty if it has none, or a damaged one, which is named."""
+        import numpy as np  # `dgbench status` does without
+
+        try:
+            with np.load(io.BytesIO(_read_file(self.folder, name, self.archive))) as stored:
+                return dict(stored)
+        except FileNotFoundError:
+            return {}
+        except DAMAGED as error:
+            _warn_once(f"warning: {self.folder / name} ({self.run}) is damaged and is left out ({describe(error)})")
+            return {}
+
     def outcome(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("run", "folder")}
+        return {name: value for name, value in vars(self).items() if name not in ("run", "folder", "archive")}
 
     def save(self) -> None:
-        write_json(self.folder / RECORD, {"format": FORMAT, "run": run_to_dict(self.run), **self.outcome()})
+        write_json(self.folder / RECORD, {"format": FORMAT, "run": self.run.to_dict(), **self.outcome()})
 
     def live_state(self) -> str:
         """The state, with `interrupted` for a run whose process has died."""
         if self.state != "running":
             return self.state
+        if self.archive:
+            return "interrupted"
         try:
             with lock(self.folder, timeout=0):
                 state = read(self.folder).state
@@ -71,37 +104,79 @@ class Record:
             return "running"
 
 
-def run_to_dict(run: Run) -> dict[str, Any]:
-    return {item.name: getattr(run, item.name) for item in fields(run)}
+_warn_once = lru_cache(say)
 
 
-def lock(folder: Path, timeout: float = -1) -> BaseFileLock:
-    """Whoever holds this may write to the run's folder. The operating system frees it when the process dies."""
-    return FileLock(folder / ".lock", timeout=timeout)
+def lock(folder: Path, timeout: float = -1) -> AbstractContextManager[None]:
+    """Whoever holds this may write to the run's folder."""
+    return locked(folder / ".lock", timeout)
 
 
-def read(folder: Path) -> Record:
-    stored = orjson.loads((folder / RECORD).read_bytes())
+@lru_cache(maxsize=2)
+def _opened(archive: Path, changed: int, process: int) -> ZipFile:
+    return ZipFile(archive)
+
+
+def _open(archive: Path) -> ZipFile:
+    return _opened(archive.absolute(), archive.stat().st_mtime_ns, os.getpid())
+
+
+def _read_file(folder: Path, name: str, archive: Path | None) -> bytes:
+    if archive is None:
+        return (folder / name).read_bytes()
+    try:
+        return _open(archive).read((folder / name).relative_to(archive.parent).as_posix())
+    except KeyError as error:
+        raise FileNotFoundError(folder / name) from error
+
+
+def read(folder: Path, archive: Path | None = None) -> Record:
+    stored = orjson.loads(_read_file(folder, RECORD, archive))
     version = stored.pop("format")
     require(version <= FORMAT, f"{folder} has format {version}, which needs a newer dgbench")
-    return Record(Run(**stored.pop("run")), folder, **stored)
+    record = Record(Run.from_dict(stored.pop("run")), folder, archive=archive, **stored)
+    return record if version == FORMAT else _from_format_1(record)
+
+
+def _from_format_1(record: Record) -> Record:
+    record.full_objective = penalty_start(record.run)
+    if record.run.request.dataset.own and record.steps and (stored := record.arrays(CONFUSION)):
+        record.class_counts = stored["counts"][0].sum(2).tolist()
+    return record
+
+
+def penalty_start(run: Run) -> int:
+    """`full_objective` for records that do not state it, from IRM's and VREx's keys. The weight starts at 1."""
+    return 0 if run.values.get("algorithm.penalty_weight") == 1 else run.values.get("algorithm.anneal_steps", 0)
 
 
 def find(run: Run) -> Record:
     """The run's record, or a blank one if it has none that can be read."""
-    try:
-        return read(run.folder)
-    except (FileNotFoundError, orjson.JSONDecodeError):
-        return Record(run, run.folder)
+    for archive in (None, run.folder.with_name(ARCHIVE)):
+        with suppress(FileNotFoundError, *DAMAGED):
+            return read(run.folder, archive)
+    return Record(run, run.folder)
 
 
 def read_all(root: Path, others: dict[str, Callable[[Path], Record]] | None = None) -> Iterator[Record]:
-    """Every run under `root`. `others` reads further kinds of folder, each known by a file's name."""
-    readers = {RECORD: read, **(others or {})}
+    """Every run in a folder or an archive. `others` reads further kinds of folder, each known by a file's name."""
+    readers: dict[str, Callable[[Path], Record]] = {RECORD: read, **(others or {})}
+    archives = [root] if root.is_file() else []
     for place, subfolders, files in os.walk(root, followlinks=True):
         subfolders[:] = [] if RECORD in files else sorted(name for name in subfolders if not name.startswith("."))
         for name in (name for name in readers if name in files):
-            try:
-                yield readers[name](Path(place))
-            except (ValueError, LookupError, TypeError) as error:
-                say(f"warning: {Path(place, name)} cannot be read and is left out ({describe(error)})")
+            yield from _unless_damaged(Path(place, name), readers[name], Path(place))
+        if ARCHIVE in files:
+            archives.append(Path(place, ARCHIVE))
+    for archive in archives:
+        for opened in _unless_damaged(archive, _open, archive):
+            for path in (archive.parent / name for name in opened.namelist() if Path(name).name == RECORD):
+                yield from _unless_damaged(path, read, path.parent, archive)
+
+
+def _unless_damaged(path: Path, reader: Callable[..., Any], *arguments: Path) -> list[Any]:
+    try:
+        return [reader(*arguments)]
+    except (*DAMAGED, TypeError) as error:
+        say(f"warning: {path} cannot be read and is left out ({describe(error)})")
+        return []

@@ -5,6 +5,7 @@ defaults:
   - _self_
 
 target: flipped
+selection: oracle
 steps: 500
 batch_size: 4000
 lr: 1.0e-3

@@ -12,11 +12,14 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
+from dgbench import Batch, Task
 from dgbench.backbones.wrapper import batch_norms
+from dgbench.keys import Request
 from dgbench.run import Run
 from dgbench.store import Record
 from dgbench.study.expand import expand
 from dgbench.training.setup import Setup
+from dgbench.training.update import train_step
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
@@ -67,6 +70,14 @@ def resnet(*words):
     return setup
 
 
+def task_for(backbone, classes=3, domains=3, **recipe):
+    return Task(backbone=backbone, classes=list("xyzw"[:classes]), domains=list("abcd"[:domains]), **recipe)
+
+
+def batch_of(x, y, step=0, x_strong=None):
+    return Batch(x, y, step, torch.arange(y.numel()).view_as(y), torch.arange(len(y)), x_strong)
+
+
 def flat(gradients):
     return torch.cat([gradient.flatten() for gradient in gradients]).double()
 
@@ -74,7 +85,7 @@ def flat(gradients):
 def gradient_after(setup, steps):
     for step in range(steps):
         torch.manual_seed(step)
-        setup.algorithm.update(setup.sampler.batch(step, strong=True))
+        train_step(setup.algorithm, setup.sampler.batch(step, strong=True))
     return flat(weight.grad for weight in setup.algorithm.backbone.parameters())
 
 
@@ -118,18 +129,17 @@ def made_up(accuracy, targets=("a",), seed=0, draw=0, state="done", domains=("a"
     settings = defaults | {"protocol.selection": "source", "steps": 10, "batch_size": 8} | settings
     search = {"lr": {"uniform": [0, 1]}} if draw else {}
     sources = [name for name in domains if name not in targets]
-    request = {"results_dir": str(root), "given": [], "command": []}
     run = Run(
-        settings,
-        {"lr": draw / 100} if draw else {},
-        search,
-        sources,
-        list(targets),
-        seed,
-        draw,
-        list(domains),
-        ["x", "y"],
-        request,
+        settings=settings,
+        resolved={"lr": draw / 100} if draw else {},
+        search=search,
+        sources=sources,
+        targets=list(targets),
+        seed=seed,
+        draw=draw,
+        domains=list(domains),
+        classes=["x", "y"],
+        request=Request(results_dir=str(root), command=[]),
     )
     record = Record(run, run.folder, state, seconds=1.0, progress=1.0)
     record.environment = {"precision": precision, "device": "cpu", "hardware": "test"}

@@ -13,9 +13,10 @@ import dgbench
 from dgbench.adaptation.base import Target
 from dgbench.adaptation.shot import information_loss, pseudo_labels
 from dgbench.selection import kept
-from dgbench.study.followup import adapted_score, make_method, with_live_norms
-from dgbench.training.model import snapshot
+from dgbench.study.followup import adapted_score, make_method
 from dgbench.training.setup import Setup
+from dgbench.training.state import snapshot
+from dgbench.training.update import train_step
 
 LEARNERS = {
     "joint": "adapt.steps=3",
@@ -29,10 +30,10 @@ SOURCE = ("target=rot60", "steps=60", "eval_every=30")
 
 def adapted(name, *words, path="own"):
     run = one_run(*folder(path), "target=a", f"adapt={name}", LEARNERS[name], "lr=0.01", "whole_target=true", *words)
-    setup = Setup(with_live_norms(run))
+    setup = Setup(run)
     torch.manual_seed(0)
-    result = adapted_score(setup, setup.parts["a", "in"])
-    return snapshot(setup.algorithm), result
+    adapted_score(setup, setup.fold.scored["a", "in"])
+    return snapshot(setup.algorithm), setup.labels[setup.fold.scored["a", "in"]]
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -41,10 +42,10 @@ def test_the_targets_labels_change_no_adapted_weight(name):
     tree = make_tree("relabelled")
     for number in range(4):
         (tree / f"a/dog/{number:03}.png").rename(tree / f"a/cat/moved{number}.png")
-    (weights, result), (other, other_result) = (
+    (weights, labels), (other, other_labels) = (
         adapted(name, "adapt.ocr=0.5", path=path) for path in ("own", "relabelled")
     )
-    assert same_weights(weights, other) and result.confusion.sum(1).tolist() != other_result.confusion.sum(1).tolist()
+    assert same_weights(weights, other) and labels.sum() != other_labels.sum()
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -111,8 +112,8 @@ def test_attacks_stay_in_bounds_and_agree_with_foolbox(name):
         import foolbox
     setup = Setup(one_run("target=rot0", f"attack={name}", "attack.epsilon=12"))
     for step in range(40):
-        setup.algorithm.update(setup.sampler.batch(step))
-    rows, attack = setup.parts["rot20", "out"], make_method(setup.run, setup.algorithm.double())
+        train_step(setup.algorithm, setup.sampler.batch(step))
+    rows, attack = setup.fold.scored["rot20", "out"], make_method(setup.run, setup.algorithm.double())
     x, y = setup.views.plain(rows).double().contiguous(), torch.from_numpy(setup.labels[rows])
     ours = attack.perturb(x, y)
     assert 11.99 / 255 < (ours - x).abs().max() <= 12.0001 / 255 and ours.min() >= 0 and ours.max() <= 1

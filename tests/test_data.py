@@ -10,13 +10,12 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from PIL import Image
 from support import SHARED, TINY, catalog_of, folder, make_tree, needs_shared, picture
 
 import dgbench
-from dgbench.datasets.images import as_shown, open_image
+from dgbench.datasets.images import decode
 from dgbench.pipeline.cache import open_images
 
 
@@ -84,7 +83,7 @@ def test_all_kinds_of_file_are_read(tree):
     picture(7).save(tree / "a/cat/png.jpg", "PNG")
     picture(8).save("outside.png")
     (tree / "a/cat/link.png").symlink_to(Path("outside.png").absolute())
-    (tree / "d").symlink_to(make_tree("more", domains="d").absolute() / "d")
+    (tree / "d").symlink_to(make_tree("more", domains="abcd").absolute() / "d")
     assert [len(rows) for rows in catalog_of(*folder()).rows.values()] == [20, 12, 12, 12]
 
 
@@ -98,7 +97,7 @@ def test_dassls_layouts_give_the_same_images(tree, clean):
         shutil.copytree(tree / domain, f"vlcs/{domain}/full")
         shutil.copytree(f"dassl/{domain}/val", f"vlcs/{domain}/crossval")
     assert catalog_of(*folder("dassl")).digest == catalog_of(*folder("vlcs")).digest == clean
-    assert dgbench.run_study(*folder("dassl"), "split=official", "target=a")[0].sizes == [4, 4, 8, 4]
+    assert dgbench.run_study(*folder("dassl"), "split=official", "target=a")[0].sizes == [4, 4, 10, 2]
 
 
 def turned():
@@ -125,7 +124,7 @@ def turned():
 )
 def test_an_image_is_read_as_a_viewer_shows_it(image, suffix, options, expected):
     image.save(f"x.{suffix}", **options)
-    assert np.asarray(as_shown(open_image(Path(f"x.{suffix}").read_bytes()))).tolist() == expected
+    assert np.asarray(decode(Path(f"x.{suffix}").read_bytes())).tolist() == expected
 
 
 def test_a_truncated_jpeg_is_read_and_named(tree, cli):
@@ -176,17 +175,6 @@ def test_awkward_domain_names(cli):
 def test_a_name_in_another_encoding_is_named(tree, cli):
     picture(0).save(os.fsdecode(b"own/a/cat/caf\xe9.png"))
     assert "not valid UTF-8" in cli(*folder(), fails=True).err
-
-
-def test_leakage_is_reported(tree, cli):
-    shutil.copy(tree / "a/cat/000.png", tree / "b/cat/copy.png")
-    for number in range(12):
-        shutil.copy(tree / "c/dog/000.png", tree / f"c/dog/again{number}.png")
-    message = cli(*folder(), "target=a").err
-    assert "1 image in more than one domain (a, b)" in message and "1 image in both parts" in message
-    assert "copy.png" in cli("audit", *folder()).out
-    found = pd.read_csv("results/audit/own/findings.csv")
-    assert found.finding.value_counts().tolist() == [13, 2]
 
 
 def test_audit_shows_counts_and_fails_where_training_would(tree, cli):

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from support import SHORT, folder, in_new_process, make_tree, write_method
 
 import dgbench
-from dgbench.datasets.dataset import dataset_of
+from dgbench.datasets.dataset import cast_of, dataset_of
 from dgbench.selection import kept
 from dgbench.training.evaluate import score
 
@@ -27,7 +27,7 @@ def test_an_exported_model_gives_the_recorded_scores(words, cli):
     cli("export")
     model, dataset = dgbench.load_model("model.safetensors"), dataset_of(record.run)
     evaluation = kept(record).evaluation
-    for column, rows in enumerate(dataset.scored_parts(record.run).values()):
+    for column, rows in enumerate(dataset.fold(cast_of(record.run)).scored.values()):
         result = score(model.logits(dataset.catalog.table.path[rows].tolist()), dataset.catalog.labels[rows])
         assert result.accuracy == record.accuracy[evaluation][column]
         assert result.loss == pytest.approx(record.loss[evaluation][column], rel=1e-5)

@@ -27,7 +27,7 @@ COUNT = "\ndef count(self):\n    self.calls = getattr(self, 'calls', 0) + 1\n   
 
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_every_built_in_method_passes_check(name, cli):
-    assert cli("check", f"algorithm={name}").out.count("ok  ") == 6
+    assert cli("check", f"algorithm={name}").out.count("ok  ") == 7
 
 
 @pytest.mark.parametrize("name", BROKEN)
@@ -76,7 +76,9 @@ def test_own_method_backbone_dataset_and_study_under_joblib(cli):
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(content)
     records = dgbench.run_study("hydra/launcher=joblib", study="ours")
-    weights = {record.run.draw: record.run["algorithm.weight"] for record in records if record.run.method == "searched"}
+    weights = {
+        record.run.draw: record.run.values["algorithm.weight"] for record in records if record.run.method == "searched"
+    }
     assert len(records) == 12 and weights[0] == 1 and 5 < weights[1] < 6
     cli("export", "algorithm=searched", "target=0")
     assert dgbench.load_model("model.safetensors").algorithm.head.in_features == 5
@@ -85,7 +87,7 @@ def test_own_method_backbone_dataset_and_study_under_joblib(cli):
 def test_a_users_config_beats_the_built_in_one():
     Path("conf/algorithm").mkdir(parents=True)
     Path("conf/algorithm/groupdro.yaml").write_text("_target_: dgbench.algorithms.groupdro.GroupDRO\neta: 7.0")
-    assert dgbench.run_study("algorithm=groupdro", *SHORT)[0].run["algorithm.eta"] == 7
+    assert dgbench.run_study("algorithm=groupdro", *SHORT)[0].run.values["algorithm.eta"] == 7
 
 
 def test_averaging_combines_with_any_algorithm():

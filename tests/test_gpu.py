@@ -17,11 +17,11 @@ from support import (
 )
 
 import dgbench
-from dgbench.datasets.dataset import dataset_of
+from dgbench.datasets.dataset import cast_of, dataset_of
 from dgbench.selection import kept
 from dgbench.store import Record
+from dgbench.study.session import Session
 from dgbench.training.evaluate import score
-from dgbench.training.trainer import Trainer
 
 pytestmark = needs_gpu
 
@@ -51,15 +51,15 @@ def test_a_resnet_resumes_exactly_and_its_export_repeats_its_scores(cli):
     (whole,) = dgbench.run_study(*words)
     run = one_run(*words, "results_dir=cut")
     run.folder.mkdir(parents=True)
-    trainer = Trainer(Record(run, run.folder, "running"))
-    trainer.train(until=3)
-    trainer.save_checkpoint()
+    session = Session(Record(run, run.folder, "running"))
+    session.train(until=3)
+    session.checkpoints.save()
     (resumed,) = dgbench.run_study(*words, "results_dir=cut")
     assert resumed.loss == whole.loss and same_weights(weights_of(resumed), weights_of(whole))
 
     cli("export")
     model, dataset = dgbench.load_model("model.safetensors"), dataset_of(run)
-    for column, rows in enumerate(dataset.scored_parts(run).values()):
+    for column, rows in enumerate(dataset.fold(cast_of(run)).scored.values()):
         result = score(model.logits(dataset.catalog.table.path[rows].tolist()), dataset.catalog.labels[rows])
         assert result.loss == pytest.approx(whole.loss[kept(whole).evaluation][column], rel=1e-5)
 

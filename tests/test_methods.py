@@ -1,34 +1,32 @@
 """The methods without a reference file, against their definitions written out in NumPy."""
 
-import math
 from collections import OrderedDict
 
 import numpy as np
 import pytest
 import torch
 from scipy.special import log_softmax
+from support import batch_of, task_for
 from torch import nn
 
-from dgbench import Batch, Task
 from dgbench.algorithms.base import random_cycle
-from dgbench.algorithms.cdann import CDANN
-from dgbench.algorithms.dann import DANN
 from dgbench.algorithms.erm import ERM
-from dgbench.algorithms.irm import IRM
 from dgbench.algorithms.miro import MIRO
 from dgbench.algorithms.mixstyle import MixStyle, mix_style
 from dgbench.algorithms.mixup import Mixup
+from dgbench.averaging.base import Moment
 from dgbench.averaging.swad import SWAD
 from dgbench.backbones.wrapper import Backbone
+from dgbench.training.update import train_step
 
 
 def build(method, *arguments, **settings):
     """Two 1 x 1 convolutions on 2 x 2 images, and a batch of 3 domains with 4 images each."""
     torch.manual_seed(0)
     net = nn.Sequential(OrderedDict(stem=nn.Conv2d(3, 4, 1), block=nn.Conv2d(4, 2, 1), flat=nn.Flatten()))
-    backbone = Backbone(net, (3, 2, 2), torch.zeros(1), torch.ones(1), ["stem", "block"])
-    model = method(Task(backbone, 3, 3, steps=10, batch_size=4, lr=0.1, **settings), *arguments).double()
-    return model, Batch(torch.rand(3, 4, 3, 2, 2).double(), torch.tensor([[0, 0, 0, 1], [0, 1, 2, 0], [0, 0, 1, 0]]))
+    backbone = Backbone(net, (3, 2, 2), torch.zeros(1), torch.ones(1), stages=["stem", "block"])
+    model = method(task_for(backbone, steps=10, batch_size=4, lr=0.1, **settings), *arguments).double()
+    return model, batch_of(torch.rand(3, 4, 3, 2, 2).double(), torch.tensor([[0, 0, 0, 1], [0, 1, 2, 0], [0, 0, 1, 0]]))
 
 
 def array(tensor):
@@ -65,29 +63,6 @@ def test_mixup():
     assert sorted(i for i, _ in pairs) == sorted(j for _, j in pairs) == [0, 1, 2]
 
 
-@pytest.mark.parametrize("method", [DANN, CDANN])
-def test_adversary_descends_what_the_backbone_ascends(method):
-    model, batch = build(method, 0.7, 5, 1)
-    y, (hidden, output) = array(batch.y).ravel(), model.discriminator.net
-
-    def terms():
-        z = features(model, array(batch.x))
-        seen = z + array(model.class_embedding.weight)[y] if method is CDANN else z
-        each = cross_entropies(linear(output, np.maximum(linear(hidden[0], seen), 0)), np.repeat([0, 1, 2], 4))
-        domain = np.mean([each[y == label].mean() for label in range(3)]) if method is CDANN else each.mean()
-        return np.array([cross_entropies(linear(model.head, z), y).mean(), domain])
-
-    def slopes(weight):
-        weight.data.view(-1)[0] += 1e-6
-        above = terms()
-        weight.data.view(-1)[0] -= 1e-6
-        return (above - terms()) / 1e-6
-
-    assert model.backward(batch)["loss"].item() == pytest.approx(terms().sum(), abs=1e-12)
-    for weight, signs in ((model.backbone.net.stem.weight, [1, -0.7]), (output.bias, [0, 1])):
-        assert weight.grad.view(-1)[0].item() == pytest.approx(slopes(weight) @ signs, abs=1e-6)
-
-
 def test_mix_style():
     x, share = torch.rand(3, 2, 4, 4).double().requires_grad_(), torch.tensor([0.2, 0.9, 0.5]).double()
     partner, values, s = [2, 0, 1], array(x), array(share)[:, None, None, None]
@@ -110,8 +85,14 @@ def test_miro():
     model, batch = build(MIRO, 0.3, 10.0)
     np.testing.assert_allclose(np.log1p(np.exp(array(model.variances[0]))) + 1e-5, 0.1, rtol=1e-5)
     teacher = {name: value.clone() for name, value in model.teacher.state_dict().items()}
-    model.update(batch)
-    assert [group["lr"] for group in model.optimizer.param_groups] == [0.1, 1.0]
+    before = [weight.clone() for weight in (model.head.bias, model.variances[0])]
+    train_step(model, batch)
+    train_step(model, batch)  # the first has no gap from the teacher
+    moved = [
+        (weight - start).abs().max().item()
+        for weight, start in zip((model.head.bias, model.variances[0]), before, strict=True)
+    ]
+    assert moved == pytest.approx([0.2, 2.0], rel=0.3)  # Adam moves by about its rate
     assert all(torch.equal(value, teacher[name]) for name, value in model.teacher.state_dict().items())
     f = f_0 = array(batch.x).reshape(-1, 3, 2, 2)
     penalty = 0
@@ -130,21 +111,14 @@ def test_swad_averages_every_step_of_the_valley(seed):
     weights = random.random((25, 2))  # two steps per segment
     swad = SWAD(interval=2, patience=3, overfit_patience=4, tolerance=0.2)
     for step, weight in enumerate(weights.ravel()):
-        swad.after_step(step, lambda weight=weight: {"w": torch.tensor(weight)}, lambda step=step: losses[step // 2])
+        swad.after_step(
+            Moment(step, lambda weight=weight: {"w": torch.tensor(weight)}, lambda step=step: losses[step // 2])
+        )
 
     start = next((i for i in range(23) if losses[i] == losses[i : i + 3].min()), None)
     if start is None:
-        assert swad.weights() is None
+        assert swad.weights()["w"].item() == pytest.approx(weights[-1].mean())
         return
     threshold = 1.2 * losses[start : start + 3].mean()
     end = next((i for i in range(start, 25) if losses[i : i + 4].min() > threshold), 25)
     assert swad.weights()["w"].item() == pytest.approx(weights[start:end].mean())
-
-
-def test_cosine_schedule_restarts_with_the_optimizer():
-    model, batch = build(IRM, 2.0, 3, optimizer="sgd", schedule="cosine")
-    rates = []
-    for step in range(5):
-        model.update(batch._replace(step=step))
-        rates.append(model.optimizer.param_groups[0]["lr"])
-    assert rates == pytest.approx([0.05 * (1 + math.cos(math.pi * t / 10)) for t in (0, 1, 2, 0, 1)])

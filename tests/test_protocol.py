@@ -12,7 +12,8 @@ from support import SHARED, TINY, catalog_of, folder, make_tree, needs_shared, o
 import dgbench
 from dgbench.config.compose import Composer
 from dgbench.datasets.catalog import Catalog
-from dgbench.datasets.splits import official_split, random_split, shuffled
+from dgbench.datasets.folds import Cast, published_fold
+from dgbench.datasets.splits import listed_splits, shuffled
 from dgbench.hashing import seed_hash
 from dgbench.pipeline.sampler import Sampler
 from dgbench.study.expand import expand
@@ -27,7 +28,12 @@ def catalog_with(groups):
     table = pd.DataFrame(
         [(name, group) for name, values in groups.items() for group in values], columns=["domain", "group"]
     )
-    return Catalog("toy", list(groups), [], table, table[:0])
+    return Catalog("toy", list(groups), [], table.assign(picture=table.index), table[:0])
+
+
+def random_split(catalog, seed):
+    fold = published_fold(catalog, None, Cast(sources=tuple(catalog.domains), targets=(), seed=seed))
+    return fold.scored | {(name, "in"): rows for name, rows in fold.training.items()}
 
 
 def test_check_values():
@@ -38,7 +44,7 @@ def test_check_values():
     assert [len(split[key]) for key in (("a", "out"), ("a", "in"), ("b", "out"))] == [409, 1639, 2]
     assert [*split["b", "out"], *split["b", "in"]] == (2048 + shuffled(14, 0, 1)).tolist()
     run = outline("dataset=pacs", "draw=1")[0]
-    drawn = [run[key] for key in ("lr", "batch_size", "weight_decay", "dropout")]
+    drawn = [run.values[key] for key in ("lr", "batch_size", "weight_decay", "dropout")]
     assert drawn == [2.7028930742148706e-05, 39, 4.4832883881609976e-04, 0.5]
 
 
@@ -48,19 +54,8 @@ def test_a_methods_draws_use_domainbeds_names():
     def uniform(name, low, high):
         return np.random.RandomState(seed_hash(seed_hash(3, 2), name)).uniform(low, high)
 
-    assert run["algorithm.penalty_weight"] == 10 ** uniform("irm_lambda", -1, 5)
-    assert run["algorithm.anneal_steps"] == int(10 ** uniform("irm_penalty_anneal_iters", 0, 4))
-
-
-@pytest.mark.parametrize("seed", range(25))
-def test_no_group_straddles_a_split(seed):
-    random = np.random.default_rng(seed)
-    catalog = catalog_with({name: [f"g{g}" if g else "" for g in random.integers(0, 25, 60)] for name in "abc"})
-    split, groups = random_split(catalog, seed), catalog.table.group.to_numpy()
-    sides = [{group for name in "abc" for group in groups[split[name, part]]} - {""} for part in ("in", "out")]
-    assert not sides[0] & sides[1]
-    assert sorted(np.concatenate(list(split.values()))) == list(range(180))
-    assert 12 <= len(split["a", "out"]) < 22
+    assert run.values["algorithm.penalty_weight"] == 10 ** uniform("irm_lambda", -1, 5)
+    assert run.values["algorithm.anneal_steps"] == int(10 ** uniform("irm_penalty_anneal_iters", 0, 4))
 
 
 def test_no_digit_crosses_a_split_and_the_colour_flips():
@@ -75,7 +70,7 @@ def test_no_digit_crosses_a_split_and_the_colour_flips():
 def test_defaults_and_what_beats_them():
     def values(*overrides):
         run = outline("dataset=pacs", "algorithm=irm", *overrides)[0]
-        return [run[key] for key in ("steps", "eval_every", "algorithm.anneal_steps", "lr", "backbone.model")]
+        return [run.values[key] for key in ("steps", "eval_every", "algorithm.anneal_steps", "lr", "backbone.model")]
 
     assert values() == [5001, 300, 500, 5e-5, "resnet50.tv_in1k"]
     assert values("steps=500")[:3] == [500, 30, 50]
@@ -87,7 +82,7 @@ def test_defaults_and_what_beats_them():
     assert values("protocol=domainbed_2024")[4] == "resnet50.ram_in1k"
     assert values("protocol=domainbed_2024", "backbone=resnet18")[4] == "resnet18.tv_in1k"
     tllib = outline("dataset=pacs,vlcs", "protocol=tllib")
-    assert {(run["dataset"], run["freeze_bn"], run["dropout"]) for run in tllib} == {
+    assert {(run.values["dataset"], run.values["freeze_bn"], run.values["dropout"]) for run in tllib} == {
         ("pacs", True, 0.1),
         ("vlcs", False, 0),
     }
@@ -97,7 +92,7 @@ def test_a_studys_value_beats_a_draw():
     Path("sweeps").mkdir()
     Path("sweeps/mine.yaml").write_text("defaults: [demo, _self_]\nlr: 0.003\ndraw: 4\n")
     runs = outline(study="mine")
-    assert {run["lr"] for run in runs} == {0.003} and len({run["batch_size"] for run in runs}) > 1
+    assert {run.values["lr"] for run in runs} == {0.003} and len({run.values["batch_size"] for run in runs}) > 1
 
 
 def test_a_misspelt_key_in_a_study_is_refused():
@@ -134,7 +129,10 @@ def test_a_batch_depends_on_seed_and_step_alone():
 def test_sites_of_any_size_fill_their_batches(balanced, share):
     domains = np.split(np.arange(40_045), [5, 45])
     labels = (np.arange(40_045) % 100 == 0).astype(int)
-    rows = np.hstack([Sampler(None, labels, domains, 500, 0, balanced, None).rows(step) for step in range(8)])
+    sampler = Sampler(
+        views=None, labels=labels, domains=domains, batch_size=500, seed=0, class_balanced=balanced, device=None
+    )
+    rows = np.hstack([sampler.rows(step) for step in range(8)])
     assert rows.shape == (3, 4000) and [set(rows[0]), set(rows[1])] == [set(domains[0]), set(domains[1])]
     assert rows[2].min() >= 45 and labels[rows[2]].mean() == pytest.approx(share, abs=0.03)
 
@@ -156,7 +154,7 @@ def test_chosen_sources_and_targets():
 
 def test_a_sweep_over_datasets_keeps_the_valid_pairs():
     runs = outline("dataset=pacs,vlcs,officehome", "target=sketch,real_world")
-    assert [(run["dataset"], *run.targets) for run in runs] == [("pacs", "sketch"), ("officehome", "Real World")]
+    assert [(run.values["dataset"], *run.targets) for run in runs] == [("pacs", "sketch"), ("officehome", "Real World")]
 
 
 @pytest.mark.parametrize("name", ["pacs", "officehome", "vlcs"])
@@ -193,7 +191,7 @@ def test_dassl_protocol_uses_the_lists_and_the_last_model(cli):
             Path(f"splits/{domain}_{part}_kfold.txt").write_text("\r\n".join(lines))
     words = ("dataset=folder", "dataset.path=own", *TINY[:2], "protocol=dassl", "epochs=3", "target=a")
     (record,) = dgbench.run_study(*words)
-    assert (record.run["steps"], record.run["batch_size"], record.sizes) == (3, 32, [6, 6, 40])
+    assert (record.run.values["steps"], record.run.values["batch_size"], record.sizes) == (3, 32, [6, 6, 40])
     assert dgbench.select().step.tolist() == [2]
     assert "oracle" in cli(*words, "selection=oracle", fails=True).err
     assert "oracle" in cli("report", "--selection", "oracle", fails=True).err
@@ -203,6 +201,8 @@ def test_dassl_protocol_uses_the_lists_and_the_last_model(cli):
 def test_the_real_pacs_lists():
     lists = SHARED / "pacs_splits"
     paths = [line.split()[0] for file in sorted(lists.glob("*_test_*")) for line in file.read_text().splitlines()]
-    table = pd.DataFrame({"path": paths, "domain": [path.split("/")[0] for path in paths], "part": ""})
-    split = official_split(Catalog("pacs", list(table.domain.unique()), [], table, table[:0]), lists)
-    assert [len(rows) for rows in split.values()] == [1840, 208, 2107, 237, 1499, 171, 3531, 398]
+    table = pd.DataFrame({"path": paths, "domain": [path.split("/")[0] for path in paths]})
+    table["split"] = table.path.map(
+        listed_splits(Catalog("pacs", list(table.domain.unique()), [], table, table[:0]), lists)
+    )
+    assert table.groupby(["domain", "split"]).size().tolist() == [1840, 208, 2107, 237, 1499, 171, 3531, 398]

@@ -4,13 +4,15 @@ import json
 
 import pytest
 import torch
-from support import ROOT
+from support import ROOT, batch_of, task_for
 from torch import nn
 
-from dgbench import AutomaticUpdateDomainWeightModule, Batch, InvariancePenaltyLoss, Task, components
+from dgbench import AutomaticUpdateDomainWeightModule, InvariancePenaltyLoss, components
 from dgbench.algorithms import mldg_first_order
 from dgbench.backbones.wrapper import Backbone
 from dgbench.config.compose import Composer
+from dgbench.run import Component
+from dgbench.training.update import train_step
 
 REFERENCE = json.loads((ROOT / "tests/data/algorithms.json").read_text())
 
@@ -28,8 +30,8 @@ def test_six_updates_match(name, monkeypatch):
         key: settings.get(key, value) for key, value in config.items() if key not in ("search", "scale_with_steps")
     }
     backbone = Backbone(nn.Sequential(nn.Linear(4, 5), nn.Tanh()), [4], torch.zeros(4), torch.ones(4))
-    task = Task(backbone, 3, 3, steps=6, batch_size=6, lr=optimizer["lr"], weight_decay=optimizer["weight_decay"])
-    model = components.build(config, task).double()
+    task = task_for(backbone, steps=6, batch_size=6, lr=optimizer["lr"], weight_decay=optimizer["weight_decay"])
+    model = components.build(Component(config.pop("_target_"), config), task).double()
     layers = {"backbone": backbone.net[0], "head": model.head}
     weights = {
         f"{layer}.{kind}": getattr(module, kind) for layer, module in layers.items() for kind in ("weight", "bias")
@@ -40,8 +42,8 @@ def test_six_updates_match(name, monkeypatch):
     model.split = lambda: (settings["meta_train"], settings["meta_test"])
 
     steps = zip(REFERENCE["x"], REFERENCE["y"], REFERENCE["x_strong"], strict=True)
-    batches = [Batch(double(x), torch.tensor(y), step, double(strong)) for step, (x, y, strong) in enumerate(steps)]
-    losses = [model.update(batch)["loss"].item() for batch in batches]
+    batches = [batch_of(double(x), torch.tensor(y), step, double(strong)) for step, (x, y, strong) in enumerate(steps)]
+    losses = [train_step(model, batch)["loss"].item() for batch in batches]
 
     tolerance = 1e-4 if name == "ocr" else 1e-10  # OCR's authors add epsilons
     assert losses == pytest.approx(expected["loss"], abs=tolerance)

@@ -52,7 +52,7 @@ def test_each_row_meets_the_erm_of_its_own_settings():
 
 def test_a_protocols_own_rate_for_erm_still_pairs():
     records = dgbench.run_study("protocol=tllib", "algorithm=erm,vrex", *SHORT)
-    assert [record.run["lr"] for record in records] == [1e-3, 5e-4]
+    assert [record.run.values["lr"] for record in records] == [1e-3, 5e-4]
     assert dgbench.table(records, "comparison")[["algorithm", "variant"]].values.tolist() == [["vrex", ""]]
 
 
@@ -102,7 +102,7 @@ def test_a_damaged_record_is_named_and_a_newer_one_refused(cli):
     path.write_text(whole[:50])
     output = cli("report", "runs")
     assert str(path) in output.err and "Unequal" not in output.err and "81.5" in output.out
-    path.write_text(whole.replace('"format":1', '"format":99'))
+    path.write_text(whole.replace('"format":2', '"format":99'))
     assert "newer dgbench" in cli("report", "runs", fails=True).err
 
 
@@ -209,5 +209,10 @@ def test_each_published_table_follows_from_its_records(study):
 @pytest.mark.parametrize(("weight", "anneal_steps", "flagged"), [(100, 50, True), (100, 0, False), (1, 50, False)])
 def test_a_step_from_before_the_penalty_is_flagged(weight, anneal_steps, flagged):
     settings = {"algorithm.penalty_weight": weight, "algorithm.anneal_steps": anneal_steps}
-    made_up(0.9, algorithm="irm", **settings).save()
+    record = made_up(0.9, algorithm="irm", **settings)
+    record.save()
+    path = record.folder / "run.json"
+    path.write_text(path.read_text().replace('"format":2', '"format":1'))
+    (trained,) = dgbench.run_study(*SHORT, "algorithm=irm", *(f"{key}={value}" for key, value in settings.items()))
+    assert ("before the full penalty began: irm" in dgbench.report([trained])) == flagged
     assert ("before the full penalty began: irm" in dgbench.report("runs")) == flagged

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix, f1_score
 
-from dgbench.reporting.details import class_metrics
+from dgbench.reporting.metrics import class_metrics
 from dgbench.reporting.statistics import compare, holm, power
 
 

@@ -14,7 +14,7 @@ from support import ALGORITHMS, SHORT, command, in_new_process, made_up, one_run
 
 import dgbench
 from dgbench import store
-from dgbench.study import launchers
+from dgbench.launchers.gpus import free_gpu
 from dgbench.study.expand import expand
 from dgbench.study.runner import execute
 from dgbench.study.status import seconds_left
@@ -53,7 +53,7 @@ def test_killed_runs_end_bit_for_bit_the_same(tmp_path):
             worker.join()
             kills += store.find(run).live_state() == "interrupted"
             during_write += any(run.folder.glob(".checkpoint*"))
-        resumed = execute(replace(run, request=run.request | {"checkpoint_seconds": 99}))
+        resumed = execute(run.requested(replace(run.request, checkpoint_seconds=99)))
         assert (resumed.accuracy, resumed.loss, resumed.training) == (alone.accuracy, alone.loss, alone.training), name
         assert same_weights(weights_of(resumed), weights_of(alone)), name
         assert not list(run.folder.glob("*checkpoint*"))
@@ -139,13 +139,13 @@ def test_joblib_gives_the_table_of_the_basic_launcher(cli):
 
 def test_each_job_takes_a_free_visible_gpu(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
-    with launchers.free_gpu(Path("locks"), 2) as first, ExitStack() as other:
-        assert (first, other.enter_context(launchers.free_gpu(Path("locks"), 2))) == (0, 1)
+    with free_gpu(Path("locks"), 2) as first, ExitStack() as other:
+        assert (first, other.enter_context(free_gpu(Path("locks"), 2))) == (0, 1)
         monkeypatch.setattr(time, "sleep", lambda _: other.close())  # a third job waits until the second ends
-        with launchers.free_gpu(Path("locks"), 2) as third:
+        with free_gpu(Path("locks"), 2) as third:
             assert third == 1
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,2")  # another study shares GPU 2 under another index
-        with launchers.free_gpu(Path("locks"), 2) as fourth:
+        with free_gpu(Path("locks"), 2) as fourth:
             assert fourth == 0
 
 

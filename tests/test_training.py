@@ -2,6 +2,7 @@ import errno
 import gc
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -24,12 +25,12 @@ from support import (
 
 import dgbench
 from dgbench.backbones import timm_models
-from dgbench.backbones.fold import FoldedConv
 from dgbench.backbones.wrapper import batch_norms
-from dgbench.pipeline.sampler import Sampler
 from dgbench.selection import kept, validation
-from dgbench.training.model import CPU, make_backbone, snapshot
+from dgbench.training.model import CPU, make_backbone
 from dgbench.training.setup import Setup
+from dgbench.training.state import held, snapshot
+from dgbench.training.update import train_step
 
 RESNET = ("backbone=resnet18", "backbone.pretrained=false", "dataset.image_size=32", "freeze_bn=true", "target=rot0")
 
@@ -44,7 +45,7 @@ RESNET = ("backbone=resnet18", "backbone.pretrained=false", "dataset.image_size=
         ("algorithm=miro protocol=frozen", "trainable backbone"),
         ("adapt=bn backbone=mlp", "batch norm"),
         ("attack=pgd protocol=frozen", "needs pixels"),
-        ("algorithm=irn", "unknown algorithm 'irn'; choose from: cdann"),
+        ("algorithm=irn", "unknown algorithm 'irn'; choose from: arm, cdann"),
         ("backbone=resnet19", "resnet18"),
         ("setps=3", "steps"),
         ("+setps=3", "unknown key 'setps'"),
@@ -100,7 +101,10 @@ def test_divergence_is_a_result(cli):
     """
     write_method("explodes", body)
     output = cli("algorithm=explodes", *SHORT).out
-    assert "later diverged: explodes" in output and "Lost a seed to divergence" in output
+    assert (
+        "later diverged: explodes" in output
+        and "Lost a seed to divergence" in cli("report", "--selection", "oracle").out
+    )
     results = dgbench.load_results()
     assert set(results.state) == {"diverged"} and set(results.step) == {0, 2}
     assert "1 done, 0 to do" in cli("algorithm=explodes", *SHORT).err
@@ -133,16 +137,17 @@ def test_the_order_of_runs_changes_nothing():
     assert [record.loss for record in forward] == [record.loss for record in reversed(backward)]
 
 
-def test_folded_batch_norm_is_the_same_function():
+def test_folded_batch_norm_is_the_same_function(monkeypatch):
     folded = make_backbone(one_run(*RESNET, "precision=fp32"), CPU).double()
     for norm in batch_norms(folded):
         for values in (norm.weight.data, norm.bias.data, norm.running_mean, norm.running_var):
             values.uniform_(0.5, 1.5)
     plain = timm.create_model("resnet18", num_classes=0).double().eval()
     plain.load_state_dict(folded.net.state_dict())
-    assert sum(isinstance(module, FoldedConv) for module in folded.modules()) == 20
     x, before = torch.rand(2, 3, 32, 32).double(), snapshot(folded)
-    for z in (folded.train()(x), plain((x - folded.mean) / folded.std)):
+    expected = plain((x - folded.mean) / folded.std)
+    monkeypatch.delattr(torch.nn.functional, "batch_norm")  # all 20 are folded
+    for z in (folded.train()(x), expected):
         z.square().mean().backward()
     for ours, theirs in zip(folded.parameters(), plain.parameters(), strict=True):
         torch.testing.assert_close(ours.grad, theirs.grad)
@@ -176,9 +181,11 @@ def test_a_step_never_reads_from_the_device(name):
         torch.device("meta"),
     )
     setup.views.device = meta
-    sampler = Sampler(setup.views, setup.labels, setup.sampler.domains, 4, 0, False, meta)
+    sampler = replace(setup.sampler, device=meta)
     model = setup.algorithm.to(meta)
-    assert model.backward(sampler.batch(0, strong=True))["loss"].device == meta
+    for optimizer in (model.optimizer, *held(model, torch.optim.Optimizer).values()):
+        optimizer.step = lambda: None  # the fused ones do not run there
+    assert train_step(model, sampler.batch(0, strong=True))["loss"].device == meta
     assert model.head.weight.grad.device == meta
 
 
@@ -210,7 +217,7 @@ def test_weights_that_cannot_be_fetched_stop_the_run(cli, monkeypatch):
 def test_published_weights_give_timms_features(backbone):
     run = one_run(f"backbone={backbone}", "dataset.image_size=56", "target=rot0", "precision=fp32", "freeze_bn=true")
     options = {"img_size": 56} if "dino" in backbone else {}
-    theirs = timm.create_model(run["backbone.model"], pretrained=True, num_classes=0, **options).eval()
+    theirs = timm.create_model(run.values["backbone.model"], pretrained=True, num_classes=0, **options).eval()
     x, (mean, std) = (
         torch.rand(2, 3, 56, 56),
         torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None],

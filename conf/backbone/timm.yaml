@@ -3,3 +3,4 @@ model: ???
 pretrained: true
 weights: null  # a local file, instead of the published weights
 stages: null   # the modules that MixStyle and MIRO act on; null takes timm's list
+prefix: null   # what the names of this network's weights begin with in that file, such as encoder_q.

@@ -1,18 +1,16 @@
 """The interface of an adaptation method, and the target domain as such a method sees it: without labels."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from dgbench.algorithms.base import Algorithm
-from dgbench.algorithms.ocr import residual_entropy
-from dgbench.errors import require
 from dgbench.pipeline.sampler import Sampler
 from dgbench.pipeline.views import Views
-from dgbench.training.evaluate import evaluating, outputs
+from dgbench.training.evaluate import predict
 
 
 @dataclass
@@ -29,7 +27,7 @@ class Target:
 
     def stream(self, size: int) -> Iterator[np.ndarray]:
         """Every image once, in batches of at most `size`."""
-        return iter(np.array_split(np.arange(len(self.rows)), -(-len(self.rows) // size)))
+        return iter(np.array_split(np.arange(len(self.rows)), math.ceil(len(self.rows) / size)))
 
     def plain(self, images: np.ndarray) -> Tensor:
         return self.views.plain(self.rows[images])
@@ -42,7 +40,7 @@ class Target:
 
 
 class Adaptation:
-    """As it stands, it leaves the model alone."""
+    """Leaves the model alone; subclasses adapt it."""
 
     version = 1
 
@@ -51,26 +49,16 @@ class Adaptation:
 
     def logits(self, target: Target, sources: Sampler) -> Tensor:
         """Adapt the model, and predict every image of the target."""
-        with evaluating(self.model):
-            return outputs(self.model, target.views, target.rows)
+        return predict(self.model, target.views.plain, [target.rows], target.views.chunk)[0]
+
+    def notes(self, target: Target) -> list[str]:
+        """What the table should say of this result."""
+        return []
 
 
-class WithOCR(Adaptation):
-    """A method to whose loss the OCR term can be added."""
-
-    def __init__(self, model: Algorithm, ocr: float, lambda_0: float) -> None:
-        super().__init__(model)
-        require(0 <= lambda_0 <= 1, "adapt.lambda_0 must lie between 0 and 1")
-        self.ocr, self.lambda_0 = ocr, lambda_0
-
-    def ocr_term(self, z: Tensor, target: Target, images: np.ndarray, progress: float) -> Tensor | float:
-        if not self.ocr:
-            return 0.0
-        z_strong = self.model.features(target.strong(images))
-        return -self.ocr * residual_entropy(self.model.head, z, z_strong, self.lambda_0, progress)
-
-
-def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
-    loss.backward()
-    optimizer.step()
-    optimizer.zero_grad()
+def features_and_logits(model: Algorithm, x: Tensor) -> tuple[Tensor, Tensor]:
+    """The model's prediction, with the features that its head was given."""
+    seen: list[Tensor] = []
+    with model.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+        logits = model.predict(x)
+    return seen[0] if seen else model.features(x), logits

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgbench.adaptation.base import Target, WithOCR
+from dgbench.adaptation.base import Adaptation, Target
 from dgbench.algorithms.base import Algorithm
 from dgbench.backbones.wrapper import batch_norms
 from dgbench.errors import require
@@ -12,13 +12,11 @@ from dgbench.pipeline.sampler import Sampler
 from dgbench.progress import bar
 
 
-class Online(WithOCR):
+class Online(Adaptation):
     """Batch norm uses each batch's own statistics."""
 
-    live_batch_norm = True  # the model is built without folding
-
-    def __init__(self, model: Algorithm, batch_size: int, ocr: float = 0.0, lambda_0: float = 0.0) -> None:
-        super().__init__(model, ocr, lambda_0)
+    def __init__(self, model: Algorithm, batch_size: int) -> None:
+        super().__init__(model)
         require(batch_size >= 2, "adapt.batch_size must be 2 or more")
         self.batch_size = batch_size
         model.eval()
@@ -43,4 +41,4 @@ class BatchStatistics(Online):
 
     @torch.no_grad()
     def predict(self, target: Target, images: np.ndarray, progress: float) -> Tensor:
-        return self.model(target.plain(images))
+        return self.model.predict(target.plain(images))

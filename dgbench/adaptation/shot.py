@@ -1,11 +1,14 @@
 """SHOT (Liang et al., ICML 2020): without the source data, fit the features to the fixed head."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dgbench.adaptation.base import Target, WithOCR, descend
-from dgbench.algorithms.base import Algorithm, entropy
+from dgbench.adaptation.base import Adaptation, Target, features_and_logits
+from dgbench.adaptation.ocr_term import OCRTerm
+from dgbench.algorithms.base import Algorithm, descend, entropy
 from dgbench.errors import require
 from dgbench.pipeline.sampler import Sampler
 from dgbench.progress import bar
@@ -28,7 +31,7 @@ def information_loss(logits: Tensor) -> Tensor:
     return entropy(logits).mean() - entropy(logits.log_softmax(1).logsumexp(0))
 
 
-class SHOT(WithOCR):
+class SHOT(Adaptation):
     def __init__(
         self,
         model: Algorithm,
@@ -39,7 +42,8 @@ class SHOT(WithOCR):
         ocr: float,
         lambda_0: float,
     ) -> None:
-        super().__init__(model, ocr, lambda_0)
+        super().__init__(model)
+        self.ocr = OCRTerm(model, ocr, lambda_0)
         require(min(steps, batch_size, rounds) >= 1, "shot's steps, batch_size and rounds must be 1 or more")
         self.steps, self.batch_size, self.label_weight, self.rounds = steps, batch_size, label_weight, rounds
 
@@ -48,13 +52,12 @@ class SHOT(WithOCR):
         model.head.requires_grad_(False)
         optimizer = model.task.make_optimizer(model.backbone.parameters())
         for step in bar(range(self.steps), "adapting"):
-            if step % -(-self.steps // self.rounds) == 0:
+            if step % math.ceil(self.steps / self.rounds) == 0:
                 with evaluating(model):
-                    z = outputs(model.features, target.views, target.rows)
+                    z = outputs(model.features, target.views.plain, target.rows, target.views.chunk)
                 labels = pseudo_labels(z, model.head(z))
             images = target.sample(self.batch_size)
-            z = model.features(target.augmented(images))
-            logits = model.head(z)
+            z, logits = features_and_logits(model, target.augmented(images))
             loss = information_loss(logits) + self.label_weight * F.cross_entropy(logits, labels[images])
-            descend(optimizer, loss + self.ocr_term(z, target, images, step / self.steps))
+            descend(loss + self.ocr(z, target, images, step / self.steps), optimizer)
         return super().logits(target, sources)

@@ -5,7 +5,7 @@ from itertools import combinations
 import torch
 from torch import Tensor
 
-from dgbench.algorithms.base import Algorithm, Batch, Task, Terms, risks
+from dgbench.algorithms.base import Algorithm, Batch, Task, Terms
 from dgbench.errors import require
 
 
@@ -22,6 +22,6 @@ class FeatureAlignment(Algorithm):
 
     def loss(self, batch: Batch) -> Terms:
         z = self.features(batch.x)
-        risk = risks(self.head(z), batch.y).mean()
+        risk = self.task.risks(self.head(z), batch.y).mean()
         penalty = torch.stack([self.distance(a, b) for a, b in combinations(z, 2)]).mean()
         return {"loss": risk + self.penalty_weight * penalty, "risk": risk, "penalty": penalty}

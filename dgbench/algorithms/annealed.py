@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from dgbench.algorithms.base import Algorithm, Batch, Task, Terms, risks
+from dgbench.algorithms.base import Algorithm, Batch, Task, Terms
 from dgbench.errors import require
 
 
@@ -15,13 +15,14 @@ class AnnealedPenalty(Algorithm):
         require(anneal_steps >= 0, "algorithm.anneal_steps must not be negative")
         self.penalty_weight, self.anneal_steps = penalty_weight, anneal_steps
         self.restart_step = anneal_steps  # Adam's moments do not fit the jump in the gradient's size
+        self.full_objective = 0 if penalty_weight == 1 else anneal_steps
 
     def penalty(self, logits: Tensor, y: Tensor, risk: Tensor) -> Tensor:
         raise NotImplementedError
 
     def loss(self, batch: Batch) -> Terms:
         logits = self(batch.x)
-        risk = risks(logits, batch.y)
+        risk = self.task.risks(logits, batch.y)
         penalty = self.penalty(logits, batch.y, risk)
         weight = self.penalty_weight if batch.step >= self.anneal_steps else 1.0
         return {"loss": risk.mean() + weight * penalty, "risk": risk.mean(), "penalty": penalty}

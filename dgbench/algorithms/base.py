@@ -1,62 +1,33 @@
 """The interface of a method. Most override only `loss`."""
 
-import math
-from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dgbench.backbones.wrapper import Backbone
+from dgbench.algorithms.task import Task
+from dgbench.algorithms.task import risks as risks
 from dgbench.pipeline.sampler import Batch
 
 Terms = dict[str, Tensor]  # "loss" is minimised; all are recorded
 
 
-@dataclass(frozen=True)
-class Task:
-    """All that a method knows of its run. The target is not part of it."""
-
-    backbone: Backbone
-    num_classes: int
-    num_domains: int  # sources
-    steps: int
-    batch_size: int  # per domain
-    lr: float
-    weight_decay: float = 0.0
-    dropout: float = 0.0
-    optimizer: str = "adam"
-    momentum: float = 0.9
-    nesterov: bool = False
-    schedule: str = "constant"
-
-    def make_optimizer(self, parameters: Iterable[Any], lr: float | None = None) -> torch.optim.Optimizer:
-        options: dict[str, Any] = {"lr": lr or self.lr, "weight_decay": self.weight_decay, "fused": True}
-        if self.optimizer == "sgd":
-            return torch.optim.SGD(parameters, momentum=self.momentum, nesterov=self.nesterov, **options)
-        return torch.optim.Adam(parameters, **options)
-
-    def rate(self, step: int) -> float:
-        return self.lr * ((1 + math.cos(math.pi * step / self.steps)) / 2 if self.schedule == "cosine" else 1)
-
-
 class Algorithm(nn.Module):
-    """State in parameters and buffers is saved and restored. The global generators are seeded at each step."""
+    """Parameters, buffers, optimizers and schedulers are saved and restored. The generators are seeded at each step."""
 
     version = 1  # a built-in method raises this when its results change
     strong_view = False  # whether batches carry `x_strong`
     second_order = False  # whether it differentiates through a gradient, which compiled code cannot
-    restart_step: int | None = None  # the optimizer and its schedule start afresh at this step
+    restart_step: int | None = None  # the optimizers and their schedule start afresh at this step
+    full_objective = 0  # tables flag a model that was chosen before this step
 
     def __init__(self, task: Task) -> None:
         super().__init__()
         self.task = task
         self.backbone = task.backbone
         self.dropout = nn.Dropout(task.dropout)
-        self.head = nn.Linear(task.backbone.width, task.num_classes)
+        self.head = task.make_head(task.backbone.width, task.classes)
 
     def features(self, x: Tensor) -> Tensor:
         """[..., feature], for inputs with any leading dimensions."""
@@ -67,6 +38,10 @@ class Algorithm(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.features(x))
 
+    def predict(self, x: Tensor) -> Tensor:
+        """The logits that are scored. An override gets shuffled images of one domain, and nothing else."""
+        return self(x)
+
     def loss(self, batch: Batch) -> Terms:
         raise NotImplementedError(f"{type(self).__name__} must define loss(self, batch)")
 
@@ -76,30 +51,20 @@ class Algorithm(nn.Module):
         terms["loss"].backward()
         return terms
 
-    def parameter_groups(self) -> list[dict[str, Any]]:
-        """The optimizer's groups. A group's `lr_scale` multiplies the rate."""
-        return [{"params": [parameter for parameter in self.parameters() if parameter.requires_grad]}]
-
-    @cached_property
-    def optimizer(self) -> torch.optim.Optimizer:
-        return self.task.make_optimizer(self.parameter_groups())
-
     def update(self, batch: Batch) -> Terms:
-        restart = self.restart_step
-        if batch.step == restart:
-            self.optimizer.state.clear()
-        rate = self.task.rate(batch.step - restart if restart and batch.step >= restart else batch.step)
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate * group.get("lr_scale", 1)
+        """Override this to step several optimizers, or one several times. The run's recipe applies to each step."""
         self.optimizer.zero_grad()
         terms = self.backward(batch)
         self.optimizer.step()
         return terms
 
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """The groups of `optimizer`, each with its own `lr` or an `lr_scale` if need be. Frozen ones may thaw later."""
+        return [{"params": list(self.parameters())}]
 
-def risks(logits: Tensor, y: Tensor) -> Tensor:
-    """The mean cross-entropy over images: [domain] from [domain, image, class], or a scalar from [image, class]."""
-    return F.cross_entropy(logits.flatten(0, -2), y.flatten(), reduction="none").view_as(y).mean(-1)
+    @cached_property
+    def optimizer(self) -> torch.optim.Optimizer:
+        return self.task.make_optimizer(self.parameter_groups())
 
 
 def entropy(logits: Tensor) -> Tensor:
@@ -111,3 +76,12 @@ def random_cycle(domains: int) -> list[tuple[int, int]]:
     """The neighbouring pairs of the domains, shuffled into a ring."""
     order = torch.randperm(domains).tolist()
     return list(zip(order, order[1:] + order[:1], strict=True))
+
+
+def descend(loss: Tensor, *optimizers: torch.optim.Optimizer) -> None:
+    """One step of these optimizers on this loss alone."""
+    for optimizer in optimizers:
+        optimizer.zero_grad()
+    loss.backward()
+    for optimizer in optimizers:
+        optimizer.step()

@@ -2,15 +2,16 @@
 
 from torch import Tensor, nn
 
-from dgbench.algorithms.base import Task
 from dgbench.algorithms.dann import DANN
 
 
 class CDANN(DANN):
-    def __init__(self, task: Task, weight: float, width: int, depth: int) -> None:
-        super().__init__(task, weight, width, depth)
-        self.class_embedding = nn.Embedding(task.num_classes, self.backbone.width)
+    def adversarial_parameters(self) -> list[nn.Parameter]:
+        self.class_embedding = nn.Embedding(self.task.num_classes, self.backbone.width)
+        return [*super().adversarial_parameters(), *self.class_embedding.parameters()]
 
-    def domain_loss(self, z: Tensor, y: Tensor, domain: Tensor) -> Tensor:
-        rarity = 1 / (y[:, None] == y).sum(1).to(z.dtype)
-        return (self.discriminator(z + self.class_embedding(y), domain) * rarity).sum() / rarity.sum()
+    def evidence(self, z: Tensor, y: Tensor) -> Tensor:
+        return z + self.class_embedding(y)
+
+    def shares(self, y: Tensor) -> Tensor:
+        return 1 / ((y[:, None] == y).sum(1) * self.task.num_classes).to(self.class_embedding.weight.dtype)

@@ -1,8 +1,8 @@
 """Empirical risk minimisation: the mean of the domains' risks."""
 
-from dgbench.algorithms.base import Algorithm, Batch, Terms, risks
+from dgbench.algorithms.base import Algorithm, Batch, Terms
 
 
 class ERM(Algorithm):
     def loss(self, batch: Batch) -> Terms:
-        return {"loss": risks(self(batch.x), batch.y).mean()}
+        return {"loss": self.task.risks(self(batch.x), batch.y).mean()}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from dgbench.algorithms.base import Algorithm, Batch, Task, Terms, risks
+from dgbench.algorithms.base import Algorithm, Batch, Task, Terms
 from dgbench.errors import require
 
 
@@ -43,7 +43,6 @@ class GroupDRO(Algorithm):
         self.q = AutomaticUpdateDomainWeightModule(task.num_domains, eta)
 
     def loss(self, batch: Batch) -> Terms:
-        risk = risks(self(batch.x), batch.y)
-        domains = torch.arange(len(risk), device=risk.device)
-        self.q.update(risk, domains)
-        return {"loss": (self.q.get_domain_weight(domains) * risk).sum(), "risk": risk.mean()}
+        risk = self.task.risks(self(batch.x), batch.y)
+        self.q.update(risk, batch.domain)
+        return {"loss": (self.q.get_domain_weight(batch.domain) * risk).sum(), "risk": risk.mean()}

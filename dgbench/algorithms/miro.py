@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dgbench.algorithms.base import Algorithm, Batch, Task, Terms, risks
+from dgbench.algorithms.base import Algorithm, Batch, Task, Terms
 from dgbench.errors import require
 
 FLOOR = 1e-5  # of the variance
@@ -44,6 +44,6 @@ class MIRO(Algorithm):
         with torch.no_grad(), self.teacher.eval().hooked(lambda _, f: pretrained.append(f)):
             self.teacher(batch.x.flatten(0, 1))
         with self.backbone.hooked(compare):
-            risk = risks(self(batch.x), batch.y).mean()
+            risk = self.task.risks(self(batch.x), batch.y).mean()
         penalty = torch.stack(bounds).sum()
         return {"loss": risk + self.weight * penalty, "risk": risk, "penalty": penalty}

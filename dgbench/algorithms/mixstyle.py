@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Beta
 
-from dgbench.algorithms.base import Algorithm, Batch, Task, Terms, risks
+from dgbench.algorithms.base import Algorithm, Batch, Task, Terms
 from dgbench.errors import require
 
 
@@ -38,4 +38,4 @@ class MixStyle(Algorithm):
 
     def loss(self, batch: Batch) -> Terms:
         with self.backbone.hooked(self.restyle):
-            return {"loss": risks(self(batch.x), batch.y).mean()}
+            return {"loss": self.task.risks(self(batch.x), batch.y).mean()}

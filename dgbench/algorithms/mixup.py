@@ -3,7 +3,7 @@
 import torch
 from torch.distributions import Beta
 
-from dgbench.algorithms.base import Algorithm, Batch, Task, Terms, random_cycle, risks
+from dgbench.algorithms.base import Algorithm, Batch, Task, Terms, random_cycle
 from dgbench.errors import require
 
 
@@ -19,7 +19,7 @@ class Mixup(Algorithm):
         mixes = list(zip(pairs, self.share.sample((len(pairs),)).tolist(), strict=True))
         logits = self(torch.stack([batch.x[j].lerp(batch.x[i], share) for (i, j), share in mixes]))
         losses = [
-            share * risks(out, batch.y[i]) + (1 - share) * risks(out, batch.y[j])
+            share * self.task.risks(out, batch.y[i]) + (1 - share) * self.task.risks(out, batch.y[j])
             for out, ((i, j), share) in zip(logits, mixes, strict=True)
         ]
         return {"loss": torch.stack(losses).mean()}

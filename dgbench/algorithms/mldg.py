@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.func import functional_call
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from dgbench.algorithms.base import Algorithm, Batch, Task, Terms, risks
+from dgbench.algorithms.base import Algorithm, Batch, Task, Terms
 from dgbench.errors import require
 
 
@@ -29,7 +29,7 @@ class MLDG(Algorithm):
     def loss(self, batch: Batch) -> Terms:
         def risk(domains: list[int], weights: dict[str, Tensor]) -> Tensor:
             x, y = (torch.stack([values[domain] for domain in domains]) for values in (batch.x, batch.y))
-            return risks(functional_call(self, weights, (x,)), y).mean()
+            return self.task.risks(functional_call(self, weights, (x,)), y).mean()
 
         meta_train, meta_test = self.split()
         theta = {name: weight for name, weight in self.named_parameters() if weight.requires_grad}

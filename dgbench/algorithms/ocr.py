@@ -5,7 +5,7 @@ What a strong view adds to an image's features should say nothing about its clas
 
 from torch import Tensor, nn
 
-from dgbench.algorithms.base import Algorithm, Batch, Task, Terms, entropy, risks
+from dgbench.algorithms.base import Algorithm, Batch, Task, Terms, entropy
 from dgbench.errors import require
 
 
@@ -26,6 +26,6 @@ class OCR(Algorithm):
     def loss(self, batch: Batch) -> Terms:
         assert batch.x_strong is not None
         z, z_strong = self.features(batch.x), self.features(batch.x_strong)
-        risk = risks(self.head(z), batch.y).mean()
+        risk = self.task.risks(self.head(z), batch.y).mean()
         h = residual_entropy(self.head, z, z_strong, self.lambda_0, batch.step / self.task.steps)
         return {"loss": risk - self.weight * h, "risk": risk, "entropy": h}

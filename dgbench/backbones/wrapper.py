@@ -2,24 +2,23 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
 from typing import Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from dgbench.errors import require, unknown
+from dgbench.torch_private import BatchNorm
+
+Call = Callable[[nn.Module, Tensor], Tensor]
 
 
-@cache
-def _compiled(mode: str) -> Callable[[nn.Module, Tensor], Tensor]:
-    """One function for all networks, so that later runs of the same shape reuse the first one's kernels."""
-    return torch.compile(lambda net, x: net(x), mode=mode)
+def plain_call(net: nn.Module, x: Tensor) -> Tensor:
+    return net(x)
 
 
 class Backbone(nn.Module):
-    """Takes pixels in 0 to 1. Normalisation, memory format and precision are handled here, around the plain network."""
+    """A plain network with its normalisation. It takes pixels in 0 to 1."""
 
     mean: Tensor
     std: Tensor
@@ -30,6 +29,7 @@ class Backbone(nn.Module):
         input_shape: Sequence[int],
         mean: Tensor,
         std: Tensor,
+        *,
         stages: Sequence[str] = (),
         freeze_bn: bool = False,
     ) -> None:
@@ -39,8 +39,7 @@ class Backbone(nn.Module):
             if name not in names:
                 raise unknown("stage", name, dict(net.named_children()))
         self.net, self.input_shape, self.stages, self.freeze_bn = net, tuple(input_shape), list(stages), freeze_bn
-        self.bf16 = self.has_hooks = False
-        self.compile_mode: str | None = None
+        self.call: Call = plain_call  # speed.py puts a faster one here
         self.register_buffer("mean", mean)
         self.register_buffer("std", std)
         self.stage_shapes: list[torch.Size] = []  # without the batch dimension
@@ -51,16 +50,7 @@ class Backbone(nn.Module):
         self.train()
 
     def forward(self, x: Tensor) -> Tensor:
-        x = (x - self.mean).div_(self.std)
-        if x.ndim == 4:
-            x = x.contiguous(memory_format=torch.channels_last)
-        # Compiled code does not notice new hooks. Evaluation is not compiled, so that an exported model repeats it.
-        compiled = self.compile_mode and self.training and not self.has_hooks
-        net = partial(_compiled(self.compile_mode), self.net) if compiled else self.net
-        if not self.bf16:
-            return net(x).clone() if compiled else net(x)  # a CUDA graph writes over its last output
-        with torch.autocast(x.device.type, torch.bfloat16):
-            return net(x).to(torch.float32, copy=True)
+        return self.call(self.net, (x - self.mean).div_(self.std))
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -73,8 +63,6 @@ class Backbone(nn.Module):
     def hooked(self, function: Callable[[int, Tensor], Tensor | None]) -> Iterator[None]:
         """Call `function(number, output)` after each stage. What it returns, if anything, replaces the output."""
         with ExitStack() as hooks:
-            hooks.callback(setattr, self, "has_hooks", self.has_hooks)
-            self.has_hooks = True
             for number, name in enumerate(self.stages):
 
                 def hook(module: nn.Module, inputs: tuple, output: Tensor, number: int = number) -> Tensor | None:
@@ -83,6 +71,20 @@ class Backbone(nn.Module):
                 hooks.enter_context(self.net.get_submodule(name).register_forward_hook(hook))
             yield
 
+    def add_input_channel(self) -> None:
+        """A fourth channel, which is not normalised. Its filters start as the first channel's."""
+        conv = next((module for module in self.net.modules() if isinstance(module, nn.Conv2d)), None)
+        require(
+            conv is not None and conv.in_channels == 3,
+            "this method needs a trainable backbone that starts with a convolution",
+        )
+        assert conv is not None
+        conv.in_channels, conv.weight = 4, nn.Parameter(torch.cat([conv.weight, conv.weight[:, :1]], 1).detach())
+        self.mean, self.std = (
+            torch.cat([self.mean, self.mean.new_zeros(1, 1, 1)]),
+            torch.cat([self.std, self.std.new_ones(1, 1, 1)]),
+        )
 
-def batch_norms(model: nn.Module) -> list[_BatchNorm]:
-    return [module for module in model.modules() if isinstance(module, _BatchNorm)]
+
+def batch_norms(model: nn.Module) -> list[BatchNorm]:
+    return [module for module in model.modules() if isinstance(module, BatchNorm)]

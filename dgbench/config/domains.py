@@ -1,9 +1,9 @@
 """Which domains each run trains on and holds out."""
 
+import csv
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from dgbench.config.compose import split_names
 from dgbench.datasets.names import name_key
 from dgbench.errors import require, unknown
 
@@ -12,6 +12,12 @@ class Roles(NamedTuple):
     sources: list[str]
     targets: list[str]
     chosen: bool  # by the user, rather than by leaving a domain out
+
+
+def split_names(text: str) -> list[str]:
+    """Comma-separated names, in either kind of quotes if they hold commas."""
+    quote = '"' if '"' in text else "'"
+    return [name.strip() for name in next(csv.reader([text], quotechar=quote, skipinitialspace=True), [])]
 
 
 def alternatives(value: Any, domains: list[str]) -> list[list[str]]:

@@ -18,6 +18,19 @@ def check_range(key: str, spec: Any) -> None:
     )
 
 
+def _name(key: str, spec: dict[str, Any]) -> str:
+    return spec.get("name", key.rpartition(".")[2])
+
+
+def with_distinct_names(search: dict[str, Any]) -> dict[str, Any]:
+    """Ranges of one name draw the same quantile. Where a key's own name is taken, its full key stands in."""
+    taken, result = set(), {}
+    for key, spec in search.items():
+        result[key] = {"name": key} | spec if _name(key, spec) in taken else spec
+        taken.add(_name(key, result[key]))
+    return result
+
+
 @lru_cache(maxsize=4096)
 def _random(draw: int, seed: int, name: str, options: int) -> float:
     # One generator per name, so adding a hyperparameter changes no other.
@@ -27,7 +40,7 @@ def _random(draw: int, seed: int, name: str, options: int) -> float:
 
 def drawn_value(key: str, spec: dict[str, Any], draw: int, seed: int) -> Any:
     options = spec.get("choice") or []
-    number = _random(draw, seed, spec.get("name", key.rpartition(".")[2]), len(options))
+    number = _random(draw, seed, _name(key, spec), len(options))
     if options:
         return options[int(number)]
     low, high = spec["uniform"]

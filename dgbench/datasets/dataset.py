@@ -1,64 +1,99 @@
-"""A dataset opened for training: its checked catalog, splits and images."""
+"""A dataset opened for training: its checked catalog, and its folds."""
 
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from dgbench.datasets import findings
 from dgbench.datasets.catalog import Catalog, find_path, open_catalog
-from dgbench.datasets.splits import Split, official_split, random_split
-from dgbench.errors import require
-from dgbench.pipeline.cache import ImageArray, ImageFile, open_images
+from dgbench.datasets.folds import Cast, Fold, own_fold, published_fold
+from dgbench.datasets.images import is_long
+from dgbench.datasets.splits import listed_splits
+from dgbench.errors import UserError, require
+from dgbench.keys import Request
 from dgbench.places import cache_dir, data_dir
 from dgbench.run import Run
 
 
 class Dataset:
-    def __init__(self, request: dict[str, Any], catalog: Catalog | None = None) -> None:
-        self.config, self.data_dir, self.cache_dir = request["dataset"], data_dir(request), cache_dir(request)
+    def __init__(self, request: Request, catalog: Catalog | None = None) -> None:
+        self.config, self.data_dir, self.cache_dir = request.dataset, data_dir(request), cache_dir(request)
         if catalog is None:
             catalog = open_catalog(self.config, self.data_dir, self.cache_dir)
             faults = findings.faults(catalog, self.config)
             require(not faults, "\n".join(faults))
-        self.catalog = catalog.thinned(self.config["every"])
-        self._splits: dict[int | None, Split] = {}
+        self.whole, self.catalog = catalog, catalog.thinned(self.config.every)
+        self.fold = lru_cache(maxsize=64)(self._fold)
+        self.fold_is_revised, self.fold_faults = cache(self._fold_is_revised), cache(self._fold_faults)
+
+    def _fold(self, cast: Cast) -> Fold:
+        make = own_fold if self.config.own else published_fold
+        return make(self.catalog, self.given_splits(cast.official), cast)
+
+    def _fold_faults(self, cast: Cast) -> list[str]:
+        return findings.fold_faults(self.catalog, self.fold(cast), cast)
 
     @cached_property
-    def images(self) -> ImageFile | ImageArray:
-        return open_images(self.catalog, self.config["image_size"], self.cache_dir)
+    def warnings(self) -> list[str]:
+        return findings.warnings(self.catalog) if self.catalog.present else []
 
-    def split(self, kind: str, seed: int) -> Split:
-        key = seed if kind == "random" else None
-        if key not in self._splits:
-            official = kind == "official"
-            self._splits[key] = (
-                official_split(self.catalog, self._lists()) if official else random_split(self.catalog, seed)
-            )
-        return self._splits[key]
+    def is_revised(self, official: bool) -> bool:
+        """Whether format 1 leaked or misread this data, or did not honour its splits."""
+        return self.config.own and (official or self.has_splits or self._was_mishandled)
 
-    def _lists(self) -> Path | None:
-        if self.config["lists"]:
-            return Path(self.config["lists"]).expanduser()
+    @cached_property
+    def _was_mishandled(self) -> bool:
+        catalog = self.catalog
+        return bool((findings.copies(catalog) | findings.shared_groups(catalog) | catalog.table.inverted).any())
+
+    def _fold_is_revised(self, cast: Cast) -> bool:
+        """Whether, short of that, format 1 split it otherwise for this cast."""
+        if not self.config.own or self.is_revised(cast.official):
+            return False
+        return not self.fold(cast).same_parts(published_fold(self.catalog, None, cast))
+
+    @cached_property
+    def has_long_frames(self) -> bool:
+        return bool(is_long(self.catalog.table[["height", "width"]].to_numpy()).any())
+
+    def given_splits(self, official: bool) -> np.ndarray | None:
+        """Each image's train, val or test, where these count. A benchmark's count only for split=official."""
+        if official:
+            return self._official
+        return self._official if self.config.own and self.has_splits else None
+
+    @cached_property
+    def has_splits(self) -> bool:
+        return bool((self.whole.table.split != "").any())
+
+    @cached_property
+    def _official(self) -> np.ndarray:
+        table = self.catalog.table
+        if self.has_splits:
+            return table.split.to_numpy(str)
+        return table.path.map(listed_splits(self.whole, self._lists())).fillna("unlisted").to_numpy(str)
+
+    def _lists(self) -> Path:
         path = find_path(self.config, self.data_dir)
-        places = [path.parent / "splits", self.data_dir / f"{self.config['name']}_splits"] if path else []
-        return next((place for place in places if place.is_dir()), None)
+        usual = [path.parent / "splits", self.data_dir / f"{self.config.name}_splits"] if path else []
+        for place in [Path(self.config.lists)] if self.config.lists else usual:
+            if place.is_dir():
+                return place
+        raise UserError(
+            f"no official split of {self.catalog.name} was found; set dataset.lists to its folder, or give split=random"
+        )
 
-    def scored_parts(self, run: Run) -> Split:
-        """What each evaluation scores. No rule reads the sources' training parts."""
-        split = self.split(run["split"], run.seed)
-        parts = {(name, "out"): split[name, "out"] for name in run.sources}
-        for name in run.targets:
-            if run["whole_target"]:
-                parts[name, "in"] = self.catalog.rows[name]
-            else:
-                parts |= {(name, part): split[name, part] for part in ("in", "out") if len(split[name, part])}
-        return parts
 
-    def training_parts(self, run: Run) -> list[np.ndarray]:
-        split = self.split(run["split"], run.seed)
-        return [split[name, "in"] for name in run.sources]
+def cast_of(run: Run) -> Cast:
+    return Cast(
+        sources=tuple(run.sources),
+        targets=tuple(run.targets),
+        seed=run.seed,
+        official=run.training.split == "official",
+        whole_target=run.training.whole_target,
+        pair=run.is_pair,
+    )
 
 
 _last: dict[tuple[str, str], Dataset] = {}
@@ -72,10 +107,10 @@ def remember(dataset: Dataset) -> Dataset:
 
 def dataset_of(run: Run) -> Dataset:
     """The run's data. Consecutive runs share one opening of it."""
-    key = run["dataset.digest"], str([run.request["dataset"], cache_dir(run.request)])
+    key = run.data_digest, str([run.request.dataset, cache_dir(run.request)])
     dataset = _last.get(key) or remember(Dataset(run.request))
     require(
-        dataset.catalog.digest == run["dataset.digest"],
-        f"the files of {run['dataset']} have changed since this run was planned",
+        dataset.catalog.digest == run.data_digest,
+        f"the files of {run.dataset} have changed since this run was planned",
     )
     return dataset

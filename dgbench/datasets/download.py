@@ -6,18 +6,19 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pooch
-from filelock import FileLock
 
 from dgbench.datasets import findings
 from dgbench.datasets.catalog import Catalog, MissingData, find_path, open_catalog
 from dgbench.datasets.names import name_key
 from dgbench.datasets.unpack import unpack_archive, unpack_parquet
 from dgbench.errors import UserError, describe, require
+from dgbench.files import locked
 from dgbench.hashing import digest
+from dgbench.keys import Benchmark, DatasetConfig, Download
 from dgbench.progress import say
 
 
@@ -27,26 +28,33 @@ def files_digest(catalog: Catalog) -> str:
     return digest(sorted(zip(table.domain, table.label, table.content, strict=True)))
 
 
-def verify(config: dict[str, Any], root: Path) -> None:
+def _benchmark(config: DatasetConfig) -> Benchmark:
+    if config.benchmark is None:
+        raise UserError(f"{config.name} is not a benchmark that needs downloading")
+    return config.benchmark
+
+
+def verify(config: DatasetConfig, root: Path) -> None:
     with tempfile.TemporaryDirectory() as cache:
-        catalog = open_catalog(config | {"path": str(root)}, root, Path(cache))
+        catalog = open_catalog(replace(config, path=str(root)), root, Path(cache))
     faults = findings.faults(catalog, config)
     require(not faults, "; ".join(faults))
-    expected = (config.get("download") or {}).get("digest")
+    expected = config.download.digest if config.download else None
     require(
         expected in (None, files_digest(catalog)),
         f"the counts are right, but the files are not those of {catalog.name}",
     )
 
 
-def find_root(config: dict[str, Any], tree: Path) -> Path:
+def find_root(config: DatasetConfig, tree: Path) -> Path:
     """The folder that holds the domains, however deep an archive put it."""
-    wanted = {name_key(name) for name in (*config["benchmark"]["domains"], *config["rename_domains"])}
+    domains = _benchmark(config).domains
+    wanted = {name_key(name) for name in (*domains, *config.rename_domains)}
     for folder, subfolders, _ in os.walk(tree):
         subfolders[:] = sorted(name for name in subfolders if name != "__MACOSX")
         if wanted & set(map(name_key, subfolders)):
             return Path(folder)
-    raise UserError(f"it has no folder named after a domain ({', '.join(config['benchmark']['domains'])})")
+    raise UserError(f"it has no folder named after a domain ({', '.join(domains)})")
 
 
 def _retrieve(url: str, folder: Path, name: str) -> Path:
@@ -55,7 +63,7 @@ def _retrieve(url: str, folder: Path, name: str) -> Path:
     return Path(pooch.retrieve(url, None, name, folder, downloader=downloader))
 
 
-def _obtain(config: dict[str, Any], source: dict[str, str], scratch: Path) -> Path:
+def _obtain(config: DatasetConfig, source: dict[str, str], scratch: Path) -> Path:
     """The root of a copy of the source, inside `scratch`."""
     if "hub" in source:
         from huggingface_hub import snapshot_download
@@ -95,27 +103,27 @@ def _scratch(data_dir: Path, name: str) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _fetch_lists(config: dict[str, Any], data_dir: Path, lists: Path) -> None:
+def _fetch_lists(config: DatasetConfig, address: str, data_dir: Path, lists: Path) -> None:
     try:
-        with _scratch(data_dir, config["name"]) as scratch:
-            for domain, images in config["benchmark"]["domains"].items():
+        with _scratch(data_dir, str(config.name)) as scratch:
+            for domain, images in _benchmark(config).domains.items():
                 names = [f"{domain}_{part}_kfold.txt" for part in ("train", "crossval")]
-                files = [_retrieve(f"{config['download']['lists']}/{name}", scratch / "lists", name) for name in names]
+                files = [_retrieve(f"{address}/{name}", scratch / "lists", name) for name in names]
                 require(sum(len(file.read_text().splitlines()) for file in files) == images, "they are incomplete")
             (scratch / "lists").rename(lists)
     except Exception as error:
         say(f"warning: could not get the split lists, which only protocol=dassl needs ({describe(error)[:200]})")
 
 
-def download(config: dict[str, Any], data_dir: Path, origin: str | None = None) -> Path:
-    name, offer = config["name"], config.get("download") or {}
-    require(config.get("benchmark"), f"{name} is not a benchmark that needs downloading")
-    sources = [{"url" if "://" in origin else "path": origin}] if origin else offer.get("sources", [])
-    if offer.get("terms"):
-        say(offer["terms"])
+def download(config: DatasetConfig, data_dir: Path, origin: str | None = None) -> Path:
+    _benchmark(config)
+    name, offer = config.name, config.download or Download()
+    sources = [{"url" if "://" in origin else "path": origin}] if origin else offer.sources
+    if offer.terms:
+        say(offer.terms)
     data_dir.mkdir(parents=True, exist_ok=True)
     lists = data_dir / f"{name}_splits"
-    with FileLock(data_dir / f".{name}.lock"):
+    with locked(data_dir / f".{name}.lock"):
         try:
             place = find_path(config, data_dir)
         except MissingData:
@@ -129,13 +137,13 @@ def download(config: dict[str, Any], data_dir: Path, origin: str | None = None) 
                     f"{place} is there but does not verify: {error}. Move it away to get a new copy"
                 ) from error
             say(f"{name} is already there, and verifies")
-        if offer.get("lists") and not origin and not lists.exists():
-            _fetch_lists(config, data_dir, lists)
+        if offer.lists and not origin and not lists.exists():
+            _fetch_lists(config, offer.lists, data_dir, lists)
     return place
 
 
-def _install(config: dict[str, Any], sources: list[dict[str, str]], data_dir: Path, lists: Path) -> Path:
-    name, destination = config["name"], data_dir / config["benchmark"]["folders"][0]
+def _install(config: DatasetConfig, sources: list[dict[str, str]], data_dir: Path, lists: Path) -> Path:
+    name, destination = str(config.name), data_dir / _benchmark(config).folders[0]
     causes = []
     for source in sources:
         label = next(iter(source.values()))

@@ -1,32 +1,29 @@
-"""The checks that decide whether a result on a dataset can be right. They run before every training."""
+"""What is wrong with a dataset, and what a reader of its results should know. These run before every training."""
 
-from collections.abc import Iterable
-from typing import Any
-
+import numpy as np
 import pandas as pd
 
 from dgbench.datasets.catalog import Catalog
-from dgbench.datasets.splits import Split
+from dgbench.datasets.folds import Cast, Fold
 from dgbench.errors import some
+from dgbench.keys import Benchmark, DatasetConfig
 from dgbench.progress import count
 
 
-def faults(catalog: Catalog, config: dict[str, Any]) -> list[str]:
+def faults(catalog: Catalog, config: DatasetConfig) -> list[str]:
     """Reasons to refuse the dataset."""
     found = []
-    if len(catalog.damaged) and not config["skip_damaged"]:
+    if len(catalog.damaged) and not config.skip_damaged:
         listing = "".join(f"\n  {path}: {fault}" for path, fault in catalog.damaged.itertuples(index=False))
         number = count(len(catalog.damaged), "file")
         found.append(f"{number} cannot be read; mend them, or leave them out with dataset.skip_damaged=true:{listing}")
-    if config.get("benchmark") and (differences := _differences(catalog, config["benchmark"])):
-        found.append(
-            f"this copy is not {catalog.name}: {'; '.join(differences)}. To use it anyway, give dataset=folder"
-        )
+    if config.benchmark and (differences := _differences(catalog, config.benchmark)):
+        found.append(f"this copy is not {config.name}: {'; '.join(differences)}. To use it anyway, give dataset=folder")
     if len(catalog.classes) < 2:
         found.append(f"a dataset needs two classes or more; this one has {some(catalog.classes) or 'none'}")
     present = class_counts(catalog) > 0
-    apart = [domain for domain in catalog.domains if (present[present[domain]].sum(axis=1) == 1).all()]
-    if apart and len(catalog.domains) > 1:
+    apart = present.columns[~present[present.sum(axis=1) > 1].any()]
+    if len(apart) and len(catalog.domains) > 1:
         listing = "; ".join(f"{domain} ({some(present.index[present[domain]])})" for domain in apart)
         found.append(
             f"these domains share no class name with another: {listing}. Map them with 'dataset.rename={{old:new}}'"
@@ -34,14 +31,15 @@ def faults(catalog: Catalog, config: dict[str, Any]) -> list[str]:
     return found
 
 
-def _differences(catalog: Catalog, benchmark: dict[str, Any]) -> list[str]:
-    expected, classes = benchmark["domains"], benchmark["classes"]
-    found = [f"{domain} is not one of its domains" for domain in catalog.domains if domain not in expected]
-    for domain, images in expected.items():
-        if domain not in catalog.domains:
+def _differences(catalog: Catalog, benchmark: Benchmark) -> list[str]:
+    classes, sizes = benchmark.classes, {domain: len(rows) for domain, rows in catalog.rows.items()}
+    known_version = any(size in (sizes, len(catalog.table)) for size in benchmark.versions.values())
+    found = [f"{domain} is not one of its domains" for domain in sizes if domain not in benchmark.domains]
+    for domain, images in benchmark.domains.items():
+        if domain not in sizes:
             found.append(f"{domain} is missing")
-        elif len(catalog.rows[domain]) != images:
-            found.append(f"{domain} has {len(catalog.rows[domain])} images instead of {images}")
+        elif sizes[domain] != images and not known_version:
+            found.append(f"{domain} has {sizes[domain]} images instead of {images}")
     if isinstance(classes, list) and (odd := set(classes) ^ set(catalog.classes)):
         found.append(f"its classes differ in {some(sorted(odd))}")
     if isinstance(classes, int) and classes != len(catalog.classes):
@@ -54,41 +52,56 @@ def class_counts(catalog: Catalog) -> pd.DataFrame:
     return counts.reindex(index=catalog.classes, columns=catalog.domains)
 
 
-def across_domains(catalog: Catalog, column: str) -> pd.DataFrame:
-    """The examples whose content, or group, occurs in more than one domain."""
-    table = catalog.table[catalog.table[column] != ""]
-    return table[table.groupby(column).domain.transform("nunique") > 1]
+def _spread_over(keys: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """For each example, whether its key occurs in more than one place."""
+    return pd.Series(places).groupby(keys).transform("nunique").to_numpy() > 1
 
 
-def across_split(catalog: Catalog, split: Split) -> pd.DataFrame:
-    """The examples whose content occurs in both parts of a domain's split."""
-    table, found = catalog.table, []
-    for domain, rows in catalog.rows.items():
-        inside, outside = (set(table.content.iloc[split[domain, part]]) for part in ("in", "out"))
-        found.append(table.iloc[rows][table.content.iloc[rows].isin(inside & outside)])
-    return pd.concat(found)
+def copies(catalog: Catalog) -> np.ndarray:
+    """A mask of the examples whose picture occurs again, other than within one group."""
+    return _spread_over(catalog.pictures, catalog.groups)
 
 
-def split_faults(catalog: Catalog, split: Split, sources: Iterable[str]) -> list[str]:
-    return [
-        f"{name} ({count(len(catalog.rows[name]), 'image')}) leaves an empty {use} part; "
-        "a source needs 5 images or more, in 2 groups or more"
-        for name in sources
-        for part, use in (("out", "validation"), ("in", "training"))
-        if not len(split[name, part])
+def shared_groups(catalog: Catalog) -> np.ndarray:
+    """A mask of the examples whose group is in more than one domain."""
+    return _spread_over(catalog.groups, catalog.table["rank"].to_numpy())
+
+
+def fold_faults(catalog: Catalog, fold: Fold, cast: Cast) -> list[str]:
+    """Reasons to refuse a run."""
+    cause = ", once the groups and pictures that another part has are set aside" if fold.set_aside else ""
+    found = [
+        f"{name} ({count(len(catalog.rows[name]), 'image')}) leaves an empty {use} part{cause}; "
+        "a source needs 5 images or more outside a test folder, in 2 groups or more"
+        for name in cast.sources
+        for rows, use in ((fold.scored[name, "out"], "validation"), (fold.training[name], "training"))
+        if not len(rows)
+    ]
+    other = "the sources or the other held-out domain have" if cast.pair else "the sources have"
+    return found + [
+        f"nothing of {name} is left to test on: each of its images is a copy of a picture, or in a group, "
+        f"that {other}. `dgbench audit` lists them"
+        for name in cast.targets
+        if not len(fold.scored[name, "in"])
     ]
 
 
 def warnings(catalog: Catalog) -> list[str]:
-    """What a reader of the results should know. These lines are stored with each run, so they hold no paths."""
-    found = []
+    """These lines are stored with each run, so they hold no full paths."""
+    found = list(catalog.warnings)
     for domain, counts in class_counts(catalog).items():
         if (counts == 0).any():
             found.append(f"{domain} has no images of {some(counts.index[counts == 0])}")
     if len(catalog.damaged):
         found.append(f"{count(len(catalog.damaged), 'unreadable file')} left out")
-    for column, noun in (("content", "image"), ("group", "group")):
-        if len(leaks := across_domains(catalog, column)):
-            number = count(leaks[column].nunique(), noun)
-            found.append(f"leakage: {number} in more than one domain ({some(leaks.domain.unique())})")
+    if truncated := int(catalog.table.truncated.sum()):
+        found.append(f"{count(truncated, 'truncated file')} read as far as possible")
+    if shallow := sorted(set(catalog.bits.values()) - {16}):
+        found.append(f"16-bit files are read as {' or '.join(map(str, shallow))}-bit (dataset.bits)")
+    if (mask := copies(catalog)).any():
+        pictures = count(len(np.unique(catalog.pictures[mask])), "picture")
+        found.append(f"{pictures} with copies, in {mask.sum():,} files ({some(catalog.table.domain[mask].unique())})")
+    if (mask := shared_groups(catalog)).any():
+        groups = count(len(np.unique(catalog.groups[mask])), "group")
+        found.append(f"{groups} in more than one domain ({some(catalog.table.domain[mask].unique())})")
     return found

@@ -2,57 +2,120 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
-from dgbench.datasets.images import SUFFIXES
+from dgbench.datasets.images import is_image
+from dgbench.datasets.names import SPLITS, name_key
 from dgbench.errors import require, some
-from dgbench.progress import say
+from dgbench.progress import count
 
-# Some copies have a level of these between domain and class.
-PARTS = {"train": "in", "val": "out", "crossval": "out", "test": "test", "full": ""}
+Parts = tuple[str, ...]  # of a path
+CLUTTER = re.compile(
+    r"\..*|__MACOSX|@eaDir|\$RECYCLE\.BIN|(?i:thumbs\.db|desktop\.ini|(readme|licen[cs]e)(\.(md|txt))?)"
+)
+WHOLE = "full"  # Dassl's VLCS repeats its train and crossval folders in this one
 
 
-def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+class File(NamedTuple):
+    parts: Parts
+    split: str
+    rest: Parts  # what is left of its path below the domain: at last, the class and what lies in it
 
 
-def image_files(
-    root: str, below: tuple[str, ...] = (), above: frozenset[str] = frozenset()
-) -> Iterator[tuple[str, ...]]:
-    """The path of each image under `root`, as its parts. Links are followed, but not in circles."""
+def all_files(root: str, below: Parts = (), above: frozenset[str] = frozenset()) -> Iterator[Parts]:
+    """The path of each file under `root`, less clutter. Links are followed, but not in circles."""
     folder = os.path.join(root, *below)
     real = os.path.realpath(folder)
     if real in above:
         return
     with os.scandir(folder) as entries:
         for entry in sorted(entries, key=lambda entry: entry.name):
-            if _is_clutter(entry.name):
+            if CLUTTER.fullmatch(entry.name):
                 continue
             if entry.is_dir():
-                yield from image_files(root, (*below, entry.name), above | {real})
-            elif entry.name.lower().endswith(SUFFIXES):
+                yield from all_files(root, (*below, entry.name), above | {real})
+            else:
                 yield (*below, entry.name)
+
+
+def images_and_others(root: str) -> tuple[list[Parts], list[Parts]]:
+    images: list[Parts] = []
+    others: list[Parts] = []
+    for parts in all_files(root):
+        (images if is_image("/".join((root, *parts))) else others).append(parts)
+    return images, others
+
+
+def count_and_name(files: list[Parts], kind: str) -> str:
+    return f"left out {count(len(files), 'file')} {kind}: {some(map(_printable, files))}"
+
+
+def _printable(parts: Parts) -> str:
+    return os.fsencode("/".join(parts)).decode(errors="replace")
+
+
+def _without_split_level(files: list[File]) -> list[File]:
+    """Unchanged, unless every file lies in a folder such as train or test with a class folder inside."""
+    if not all(len(file.rest) >= 3 and file.rest[0].lower() in (*SPLITS, WHOLE) for file in files):
+        return files
+    named = [File(file.parts, SPLITS.get(file.rest[0].lower(), WHOLE), file.rest[1:]) for file in files]
+    present = {file.split for file in named}
+    if WHOLE not in present:
+        return named
+    if {"train", "val"} <= present:
+        return [file for file in named if file.split != WHOLE]
+    split = "train" if "test" in present else ""
+    return [file._replace(split=split) for file in named if file.split == WHOLE] + [
+        file for file in named if file.split == "test"
+    ]
+
+
+def _without_lone_level(files: list[File], classes: set[str]) -> list[File]:
+    """Unchanged, unless all files lie in one folder, such as images, that is no class and has folders inside."""
+    name = files[0].rest[0]
+    if name_key(name) in classes or not all(len(file.rest) >= 3 and file.rest[0] == name for file in files):
+        return files
+    return [file._replace(rest=file.rest[1:]) for file in files]
+
+
+def _by_domain(images: list[Parts]) -> dict[str, list[File]]:
+    domains = defaultdict(list)
+    splits_on_top = all(len(parts) >= 4 and parts[0].lower() in SPLITS for parts in images)
+    for parts in images:
+        split, (domain, *rest) = (SPLITS[parts[0].lower()], parts[1:]) if splits_on_top else ("", parts)
+        domains[domain].append(File(parts, split, tuple(rest)))
+    levels = [{file.rest[0] for file in files} for files in domains.values()]
+    classes = {name_key(name) for names in levels if len(names) > 1 for name in names}
+    for domain, files in domains.items():
+        files = _without_lone_level(_without_split_level(files), classes)
+        domains[domain] = _without_split_level(files)
+    return domains
 
 
 def list_folder(path: str) -> pd.DataFrame:
     require(Path(path).is_dir(), f"{path} is not a folder")
-    found = list(image_files(path))
-    garbled = [ascii(name) for parts in found if re.search("[\udc80-\udcff]", name := os.path.join(*parts))]
+    images, others = images_and_others(path)
+    garbled = [ascii(name) for parts in images if re.search("[\udc80-\udcff]", name := "/".join(parts))]
     require(not garbled, f"these names are not valid UTF-8; rename them: {some(garbled)}")
-    files = [parts for parts in found if len(parts) >= 3]
-    require(files, f"{path} has no images at <domain>/<class>/<image>")
-    if loose := [os.path.join(*parts) for parts in found if len(parts) < 3]:
-        say(f"warning: images outside a class folder are left out: {some(loose)}")
-    classed = {parts[0] for parts in files if len(parts) < 4 or parts[1].lower() not in PARTS}
-    whole = {parts[0] for parts in files if parts[1].lower() == "full"}
-    rows = []
-    for parts in files:
-        domain, *rest = parts
-        part = "" if domain in classed else rest.pop(0).lower()
-        if part and part != "full" and domain in whole:
-            continue
-        rows.append((os.path.join(path, *parts), domain, rest[0], PARTS.get(part, ""), "/".join(rest[1:])))
-    return pd.DataFrame(rows, columns=["path", "domain", "label", "part", "file"])
+    domains = _by_domain([parts for parts in images if len(parts) >= 3])
+    require(domains, f"{path} has no images at <domain>/<class>/<image>")
+    rows = [
+        (os.path.join(path, "/".join(file.parts)), domain, file.rest[0], file.split, "/".join(file.rest[1:]))
+        for domain, files in domains.items()
+        for file in files
+    ]
+    table = pd.DataFrame(rows, columns=["path", "domain", "label", "split", "file"])
+    levels = {file.parts[: len(file.parts) - len(file.rest)] for files in domains.values() for file in files}
+    in_classes = [parts for parts in others if any(parts[:depth] in levels for depth in range(1, len(parts) - 1))]
+    left_out = {
+        "outside a class folder": [parts for parts in images if len(parts) < 3],
+        "that Pillow does not read": in_classes,
+    }
+    table.attrs["warnings"] = [count_and_name(files, kind) for kind, files in left_out.items() if files]
+    table.attrs["left_out"] = [_printable((path, *parts)) for files in left_out.values() for parts in files]
+    return table

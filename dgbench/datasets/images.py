@@ -2,49 +2,110 @@
 
 import io
 import os
+import re
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
-from PIL import Image, ImageFile, ImageOps
+from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from dgbench.errors import require
 
-SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".webp",
-    ".bmp",
-    ".tif",
-    ".tiff",
-    ".gif",
-    ".ppm",
-    ".pgm",
-    ".avif",
-    ".heic",
-)
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF")
 MAX_MEGAPIXELS = 80
+# Pillow only recognises these, or hands them to another program.
+NOT_DECODED = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
+UNSUPPORTED_SUFFIXES = {".heic", ".heif", ".avif"}  # pictures for certain, so they are refused if they cannot be read
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def open_image(data: bytes) -> Image.Image:
+@cache
+def formats() -> tuple[str, ...]:
+    Image.preinit()  # the usual formats are then tried first
+    Image.init()
+    return tuple(name for name in Image.OPEN if name not in NOT_DECODED)
+
+
+@cache
+def suffixes() -> tuple[str, ...]:
+    known = {suffix for suffix, name in Image.registered_extensions().items() if name in formats()}
+    return tuple(known | UNSUPPORTED_SUFFIXES)
+
+
+def is_image(path: str) -> bool:
+    """By its suffix, or failing that by its first bytes."""
+    if path.lower().endswith(suffixes()):
+        return True
+    try:
+        with Image.open(path, formats=formats()):
+            return True
+    except Exception:  # Pillow's decoders raise many kinds
+        return False
+
+
+def open_image(data: bytes) -> ImageFile.ImageFile:
     """Read the header alone, and refuse an image too large to decode."""
     limit = f"larger than the limit of {MAX_MEGAPIXELS} megapixels"
     try:
-        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        image = Image.open(io.BytesIO(data), formats=formats())
     except Image.DecompressionBombError as error:
         raise ValueError(limit) from error
     if image.width * image.height > MAX_MEGAPIXELS * 1e6:
         raise ValueError(limit)
     return image
+
+
+def is_deep(image: ImageFile.ImageFile) -> bool:
+    """Whether a freshly opened file stores whole numbers of more than 8 bits."""
+    layout = str(image.tile[0][3]) if image.tile and image.format in ("PNG", "TIFF") else ""
+    return image.mode.startswith("I") or bool(re.search(r"(RGB[AX]?|LA);16", layout))
+
+
+def deep_values(data: bytes) -> np.ndarray:
+    """The upright gray or RGB values of such a file, as stored."""
+    image, again = open_image(data), open_image(data)
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith("I"):
+        return np.asarray(image)
+    values = np.asarray(image)[..., :3].astype(np.int32) << 8
+    if "RGB" in str(again.tile[0][3]):
+        # Pillow keeps each value's high byte. Told the other byte order, it keeps the low one.
+        again.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in again.tile]
+        ImageOps.exif_transpose(again, in_place=True)
+        values |= np.asarray(again)[..., :3]
+    return values
+
+
+def _other_byte_order(layout: tuple | str | None) -> tuple | str:
+    if isinstance(layout, tuple):
+        return _other_byte_order(layout[0]), *layout[1:]
+    assert layout is not None
+    return layout[:-1] + {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}[layout[-1]]
+
+
+def zero_is_white(image: Image.Image) -> bool:
+    """Whether Pillow leaves it to us to invert a TIFF, as it does past 8 bits."""
+    beyond_pillow = image.format == "TIFF" and (image.mode.startswith("I") or image.mode == "F")
+    return beyond_pillow and image.getexif().get(ExifTags.Base.PhotometricInterpretation) == 0
+
+
+def decode(data: bytes, bits: int = 16) -> Image.Image:
+    """The picture in a file. If it stores more than 8 bits, that many are in use."""
+    opened = open_image(data)
+    image: Image.Image = opened
+    inverted = zero_is_white(opened)
+    if bits < 16 and is_deep(opened):
+        image = Image.fromarray((deep_values(data) >> bits - 8).clip(0, 255).astype(np.uint8))
+        if opened.mode == "RGBA":
+            ImageOps.exif_transpose(opened, in_place=True)
+            image.putalpha(opened.getchannel("A"))
+    return ImageOps.invert(as_shown(image)) if inverted else as_shown(image)
 
 
 def as_shown(image: Image.Image) -> Image.Image:
@@ -60,6 +121,11 @@ def as_shown(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def is_long(shapes: np.ndarray) -> np.ndarray:
+    """For each height and width, whether the frame lies beyond 4:3, the most that a crop's aspect may be."""
+    return 3 * shapes.max(1) > 4 * shapes.min(1)
 
 
 def resized(image: Image.Image, height: int, width: int) -> np.ndarray:
@@ -79,6 +145,7 @@ def decoding(truncated: bool) -> Iterator[None]:
 
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """An ordered parallel map that holds few results at a time."""
+    formats()  # Pillow loads its plugins once, before the threads need them
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
         for start in range(0, len(items), 256):
             yield from pool.map(function, items[start : start + 256])

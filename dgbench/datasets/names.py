@@ -9,10 +9,20 @@ import pandas as pd
 
 from dgbench.errors import require
 
+SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "crossval"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
 
 def name_key(name: object) -> str:
-    """Equal for names that differ only in case, spaces, underscores or the encoding of accents."""
-    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", str(name)).casefold())
+    """Equal for names that differ only in case, spaces, underscores or the encoding of accents.
+
+    A gap between two digits counts, as in cam_1_11 and cam_11_1.
+    """
+    text = re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", str(name)).casefold())
+    return re.sub(r"(?<!\d) | (?!\d)", "", text)
 
 
 def unify(names: pd.Series, within: pd.Series, rename: dict, known: Iterable[str], option: str) -> pd.Series:
@@ -21,7 +31,7 @@ def unify(names: pd.Series, within: pd.Series, rename: dict, known: Iterable[str
     loose = {name_key(old): new for old, new in exact.items()}
     renamed = {name: exact.get(name, loose.get(name_key(name), name)) for name in names.unique()}
     names = names.map({old: unicodedata.normalize("NFC", new) for old, new in renamed.items()})
-    uses = sorted(set(zip(within, names, strict=True)))
+    uses = sorted(set(zip(within.tolist(), names.tolist(), strict=True)))
     seen: dict[tuple[str, str], str] = {}
     for place, name in uses:
         other = seen.setdefault((place, name_key(name)), name)

@@ -1,64 +1,92 @@
-"""Each domain's two parts: "in" to train on (or, for a target, to report) and "out" to validate on."""
+"""Dividing one domain into "in", to train on (or, for a target, to report), and "out", to validate on."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from dgbench.datasets.catalog import Catalog
 from dgbench.errors import require, some
 from dgbench.hashing import seed_hash
 
-Split = dict[tuple[str, str], np.ndarray]  # (domain, "in" or "out") -> positions in the catalog
+UNDECIDED, IN, OUT = -1, 0, 1
+EXACT_BELOW = 2000  # images; all but this many of a large validation part are simply the first groups that fit
+# Takes the sizes of the groups, in shuffled order, and the number of images wanted. Gives the positions to hold out.
+Chooser = Callable[[np.ndarray, int], np.ndarray]
 
 
 def shuffled(size: int, seed: int, domain: int) -> np.ndarray:
     return np.random.RandomState(seed_hash(seed, domain)).permutation(size)
 
 
-def random_split(catalog: Catalog, seed: int) -> Split:
-    """DomainBed's split. With groups, whole groups are shuffled and held out until they make up a fifth."""
-    split = {}
-    sides: dict[str | int, bool] = {}  # a group that spans domains stays on the side that it took first
-    all_groups = catalog.table.group.to_numpy()
-    for number, (domain, rows) in enumerate(catalog.rows.items()):
-        members: dict[str | int, list[int]] = {}
-        for row, group in zip(rows.tolist(), all_groups[rows], strict=True):
-            members.setdefault(group or row, []).append(row)
-        keys = list(members)
-        wanted = int(0.2 * len(rows)) - sum(len(members[key]) for key in keys if sides.get(key))
-        parts: dict[bool, list[int]] = {True: [], False: []}
-        for position, index in enumerate(shuffled(len(keys), seed, number)):
-            key = keys[index]
-            if key not in sides:
-                last_to_train_on = position == len(keys) - 1 and not parts[False]
-                sides[key] = wanted > 0 and not last_to_train_on
-                wanted -= len(members[key]) * sides[key]
-            parts[sides[key]] += members[key]
-        split[domain, "out"], split[domain, "in"] = np.array(parts[True], int), np.array(parts[False], int)
-    return split
+def first_groups(sizes: np.ndarray, wanted: int) -> np.ndarray:
+    """As many as it takes. With groups of one image, this is DomainBed's split."""
+    return np.flatnonzero(sizes.cumsum() - sizes < wanted)
 
 
-def official_split(catalog: Catalog, lists: Path | None) -> Split:
-    """The split that came with the data: train and val folders, or lists named <domain>_{train,crossval}_kfold.txt."""
-    table, split = catalog.table, {}
-    if {"in", "out"} <= set(table.part):
-        return {
-            (name, part): rows[table.part.iloc[rows] == part]
-            for name, rows in catalog.rows.items()
-            for part in ("in", "out")
-        }
-    require(
-        lists and lists.is_dir(),
-        f"no official split of {catalog.name} was found; set dataset.lists to its folder, or give split=random",
-    )
-    assert lists is not None
+def nearest_groups(sizes: np.ndarray, wanted: int) -> np.ndarray:
+    """Those whose total is nearest to `wanted`, by subset sums that prefer early groups."""
+    first = first_groups(sizes, wanted)
+    if wanted <= 0 or sizes[first].sum() == wanted:
+        return first
+    taken, others = [], []
+    for position, size in enumerate(sizes.tolist()):
+        if size <= wanted - EXACT_BELOW:
+            taken.append(position)
+            wanted -= size
+        elif size <= 2 * wanted:
+            others.append((position, size))
+    reached = np.arange(2 * wanted + 1) == 0
+    last = np.zeros(len(reached), int)  # for each total, the group that first completed it
+    useless = set()
+    for position, size in others:
+        if size not in useless and size < len(reached) and not reached[wanted]:
+            new = np.flatnonzero(reached[:-size] & ~reached[size:]) + size
+            reached[new], last[new] = True, position
+            if not len(new):
+                useless.add(size)
+    totals = np.flatnonzero(reached)
+    total = totals[np.abs(totals - wanted).argmin()]
+    while total:
+        taken.append(last[total])
+        total -= sizes[last[total]]
+    return np.array(taken, int)
+
+
+def divide(
+    rows: np.ndarray, units: np.ndarray, sides: np.ndarray, order: Callable[[int], np.ndarray], choose: Chooser
+) -> tuple[np.ndarray, np.ndarray]:
+    """The "in" and "out" rows, with a fifth out. Rows of one unit stay together.
+
+    `sides` holds each unit's side. Those already there are kept, and the others are filled in.
+    """
+    codes, names = pd.factorize(units[rows])
+    permutation = order(len(names))
+    names, sizes = names[permutation], np.bincount(codes, minlength=len(names))[permutation]
+    free = np.flatnonzero(sides[names] == UNDECIDED)
+    wanted = int(0.2 * len(rows))
+    out = free[choose(sizes[free], wanted - sizes[sides[names] == OUT].sum())]
+    if wanted and len(free) and not len(out) and OUT not in sides[names]:
+        out = free[[sizes[free].argmin()]]
+    if len(out) == len(free) and IN not in sides[names]:  # something must be left to train on
+        out = out[:-1]
+    sides[names[free]] = IN
+    sides[names[out]] = OUT
+    rows = rows[permutation.argsort()[codes].argsort(kind="stable")]
+    return rows[sides[units[rows]] == IN], rows[sides[units[rows]] == OUT]
+
+
+def listed_splits(catalog: Catalog, lists: Path) -> dict[str, str]:
+    """By path: train or val, from lists named <domain>_{train,crossval}_kfold.txt."""
+    found: dict[str, str] = {}
     for domain, rows in catalog.rows.items():
-        position = {Path(table.path.iloc[row]).parts[-2:]: row for row in rows}
-        for part, name in (("in", "train"), ("out", "crossval")):
+        paths = {Path(path).parts[-2:]: path for path in catalog.table.path.iloc[rows]}
+        for split, name in (("train", "train"), ("val", "crossval")):
             file = lists / f"{domain}_{name}_kfold.txt"
             lines = file.read_text("utf-8-sig").splitlines()
             listed = [Path(line.rsplit(maxsplit=1)[0]).parts[-2:] for line in lines if line.strip()]
-            absent = ["/".join(entry) for entry in listed if entry not in position]
+            absent = ["/".join(entry) for entry in listed if entry not in paths]
             require(not absent, f"{file} lists images that are not there: {some(absent)}")
-            split[domain, part] = np.array(sorted(position[entry] for entry in listed), int)
-    return split
+            found |= {paths[entry]: split for entry in listed}
+    return found

@@ -1,103 +1,140 @@
 """Images decoded once, into one file of fixed-size entries.
 
-An entry has the image as evaluation sees it, a larger copy to crop from, and the shape of the original.
+An entry has the image as evaluation sees it (plain) and a larger copy to crop from (canvas), each with a checksum.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Protocol
 
 import numpy as np
 from PIL import Image
+from xxhash import xxh3_64_digest
 
 from dgbench.datasets.catalog import Catalog
-from dgbench.datasets.images import as_shown, decoding, in_threads, open_image, resized
+from dgbench.datasets.dataset import Dataset
+from dgbench.datasets.images import as_shown, decode, decoding, in_threads, resized
 from dgbench.errors import require
 from dgbench.files import build_once, human_size
 from dgbench.hashing import digest, digest_bytes
 from dgbench.progress import bar, say
 
-VERSION = 1
+VERSION = 2
+CHECKSUM = 8  # bytes
+Entry = dict[str, np.ndarray]
 
 
-def entry_type(size: int, side: int | None = None) -> np.dtype:
-    # Crops keep 70% of the area or more, so at 8/7 of the size they hold about as many pixels as the output.
-    side = side or size * 8 // 7
-    return np.dtype(
-        [("shape", np.int32, 2), ("plain", np.uint8, (size, size, 3)), ("canvas", np.uint8, (side, side, 3))]
-    )
+class Images(Hashable, Protocol):
+    shapes: np.ndarray  # [image, 2]: the height and width of each original
+
+    def read(self, field: str, rows: np.ndarray) -> np.ndarray: ...
 
 
-def _fill(entry: np.ndarray, image: Image.Image) -> None:
-    size, side = len(entry["plain"]), len(entry["canvas"])
+def canvas_side(size: int) -> int:
+    """Crops keep 70% of the area or more, so at 8/7 of the size they hold about as many pixels as the output."""
+    return size * 8 // 7
+
+
+def entry_bytes(size: int) -> int:
+    return 3 * size**2 + 3 * canvas_side(size) ** 2 + 2 * CHECKSUM
+
+
+def _entry(image: Image.Image, size: int, side: int) -> Entry:
     height, width = min(image.height, side), min(image.width, side)  # what fits is stored as it is
-    entry["shape"] = image.height, image.width
-    entry["plain"] = resized(image, size, size)
-    entry["canvas"][:height, :width] = resized(image, height, width)
+    canvas = np.zeros((side, side, 3), np.uint8)
+    canvas[:height, :width] = resized(image, height, width)
+    return {"plain": resized(image, size, size), "canvas": canvas}
 
 
-class ImageFile:
-    """Reads fields of entries with plain reads; a memory map would count every page it touched as ours."""
+def _shapes(catalog: Catalog) -> np.ndarray:
+    return catalog.table[["height", "width"]].to_numpy(np.int64)
 
-    def __init__(self, path: Path, dtype: np.dtype) -> None:
-        self.path, self.dtype = path, dtype
 
-    def read(self, field: str, rows: np.ndarray) -> np.ndarray:
-        assert self.dtype.fields is not None
-        kind, offset = self.dtype.fields[field][:2]
-        result = np.empty(len(rows), kind)
-        with self.path.open("rb", buffering=0) as file:
-            for row, into in zip(rows.tolist(), result, strict=True):
-                file.seek(row * self.dtype.itemsize + offset)
-                size = file.readinto(into)
-                require(size == into.nbytes, f"{self.path} is cut short; delete it, and it will be built again")
-        return result
+def _decoded(catalog: Catalog, size: int, rows: Sequence[int]) -> Iterator[Entry]:
+    paths, contents = (catalog.table[column].iloc[rows].tolist() for column in ("path", "content"))
+
+    def entry(file: tuple[str, str, int]) -> Entry:
+        path, content, bits = file
+        data = Path(path).read_bytes()
+        require(digest_bytes(data) == content, f"{path} changed while dgbench was reading it; run the command again")
+        return _entry(decode(data, bits), size, canvas_side(size))
+
+    with decoding(truncated=True):
+        yield from in_threads(entry, list(zip(paths, contents, map(catalog.depth, rows), strict=True)))
 
 
 class ImageArray:
-    def __init__(self, entries: np.ndarray) -> None:
-        self.fields = {name: np.ascontiguousarray(entries[name]) for name in entries.dtype.names or ()}
+    def __init__(self, entries: Sequence[Entry], shapes: np.ndarray) -> None:
+        self.fields, self.shapes = {name: np.stack([entry[name] for entry in entries]) for name in entries[0]}, shapes
 
     def read(self, field: str, rows: np.ndarray) -> np.ndarray:
         return self.fields[field].take(rows, axis=0)
 
 
+class ImageFile:
+    """Uses plain reads; a memory map would count every page that it touched as ours."""
+
+    def __init__(self, catalog: Catalog, size: int, path: Path) -> None:
+        self.catalog, self.size, self.path, self.shapes = catalog, size, path, _shapes(catalog)
+        self.mended = False
+        build_once(path, len(self.shapes) * entry_bytes(size), self._build)
+
+    def _build(self, file: BinaryIO) -> None:
+        total = len(self.shapes)
+        size = human_size(total * entry_bytes(self.size))
+        say(f"Caching {total:,} images of {self.catalog.name}: {size} in {self.path.parent}")
+        self._write(
+            file, bar(enumerate(_decoded(self.catalog, self.size, range(total))), "caching images", total=total)
+        )
+
+    def _write(self, file: BinaryIO, entries: Iterator[tuple[int, Entry]]) -> None:
+        for row, entry in entries:
+            file.seek(row * entry_bytes(self.size))
+            for pixels in entry.values():
+                file.write(pixels.data)
+                file.write(xxh3_64_digest(pixels.data, row))
+
+    def read(self, field: str, rows: np.ndarray) -> np.ndarray:
+        side, offset = (self.size, 0) if field == "plain" else (canvas_side(self.size), 3 * self.size**2 + CHECKSUM)
+        result, damaged = np.empty((len(rows), side, side, 3), np.uint8), []
+        with self.path.open("rb", buffering=0) as file:
+            for position, (row, pixels) in enumerate(zip(rows.tolist(), result, strict=True)):
+                file.seek(row * entry_bytes(self.size) + offset)
+                file.readinto(pixels.data)
+                if file.read(CHECKSUM) != xxh3_64_digest(pixels.data, row):
+                    damaged.append(position)
+        if damaged:
+            result[damaged] = [entry[field] for entry in self._mend(rows[damaged].tolist())]
+        return result
+
+    def _mend(self, rows: list[int]) -> list[Entry]:
+        """This needs no lock: every writer writes the same bytes, and every reader checks them."""
+        if not self.mended:
+            say(f"warning: {self.path} is damaged; its images are decoded again")
+        self.mended, entries = True, list(_decoded(self.catalog, self.size, rows))
+        with self.path.open("r+b") as file:
+            self._write(file, zip(rows, entries, strict=True))
+        return entries
+
+
 def cache_path(catalog: Catalog, size: int, cache_dir: Path) -> Path:
-    return cache_dir / "images" / f"{digest([VERSION, size, catalog.table.content.tolist()])}.bin"
+    return cache_dir / "images" / f"{digest([VERSION, size, catalog.table.content.tolist(), catalog.bits])}.bin"
 
 
-def open_images(catalog: Catalog, size: int, cache_dir: Path | None) -> ImageFile | ImageArray:
+def open_images(catalog: Catalog, size: int, cache_dir: Path | None) -> Images:
     """In memory if the images came as arrays, or there is no `cache_dir`."""
-    table = catalog.table
-    if "image" in table:
-        largest = max(max(image.shape[:2]) for image in table.image)
-        entries = np.zeros(len(table), entry_type(size, min(largest, size * 8 // 7)))
-        for row, image in enumerate(table.image):
-            _fill(entries[row, ...], as_shown(Image.fromarray(image)))
-        return ImageArray(entries)
-
-    dtype = entry_type(size)
-
-    def decode(file: tuple[str, str]) -> np.ndarray:
-        data = Path(file[0]).read_bytes()
-        require(digest_bytes(data) == file[1], f"{file[0]} changed while dgbench was reading it; run the command again")
-        entry = np.zeros((), dtype)
-        _fill(entry, as_shown(open_image(data)))
-        return entry
-
-    def decode_all() -> Iterator[np.ndarray]:
-        with decoding(truncated=True):
-            files = list(zip(table.path, table.content, strict=True))
-            yield from bar(in_threads(decode, files), "caching images", total=len(files))
-
+    shapes = _shapes(catalog)
+    if "image" in catalog.table:
+        side = min(int(shapes.max()), canvas_side(size))
+        return ImageArray(
+            [_entry(as_shown(Image.fromarray(image)), size, side) for image in catalog.table.image], shapes
+        )
     if cache_dir is None:
-        return ImageArray(np.stack(list(decode_all())))
-    path, total = cache_path(catalog, size, cache_dir), len(table) * dtype.itemsize
+        return ImageArray(list(_decoded(catalog, size, range(len(shapes)))), shapes)
+    return ImageFile(catalog, size, cache_path(catalog, size, cache_dir))
 
-    def write(file: BinaryIO) -> None:
-        say(f"Caching {len(table):,} images of {catalog.name}: {human_size(total)} in {path.parent}")
-        for entry in decode_all():
-            file.write(entry.data)
 
-    build_once(path, total, write)
-    return ImageFile(path, dtype)
+@lru_cache(maxsize=1)  # consecutive runs share it
+def images_of(dataset: Dataset) -> Images:
+    return open_images(dataset.catalog, dataset.config.image_size, dataset.cache_dir)

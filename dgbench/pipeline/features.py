@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import torch
@@ -11,14 +11,20 @@ from torch import Tensor
 
 from dgbench.backbones.wrapper import Backbone
 from dgbench.datasets.dataset import Dataset
-from dgbench.files import build_once
+from dgbench.files import DAMAGED, build_once
 from dgbench.hashing import digest, seed_hash
 from dgbench.pipeline.transfer import to_device
 from dgbench.pipeline.views import PixelViews, at_fixed_size, chunks
-from dgbench.progress import bar
+from dgbench.progress import bar, say
 
 VERSION = 1
 CHUNK = 32  # images through the backbone at once
+
+
+class Extractor(NamedTuple):
+    pixels: PixelViews
+    backbone: Backbone
+    bf16: bool
 
 
 class FeatureViews:
@@ -29,7 +35,7 @@ class FeatureViews:
     def __init__(
         self,
         dataset: Dataset,
-        source: Callable[[], tuple[PixelViews, Backbone]],
+        source: Callable[[], Extractor],
         identity: dict[str, list],
         device: torch.device,
     ) -> None:
@@ -50,24 +56,31 @@ class FeatureViews:
             self._table(view)
 
     def path(self, view: str) -> Path:
-        table = self.dataset.catalog.table
-        key = digest([VERSION, view, self.identity[view], table.domain.tolist(), table.content.tolist()])
+        catalog = self.dataset.catalog
+        images = [catalog.table.domain.tolist(), catalog.table.content.tolist(), *catalog.bits.items()]
+        key = digest([VERSION, view, self.identity[view], *images])
         return self.dataset.cache_dir / "features" / f"{key}.npz"
 
     def _table(self, view: str) -> Tensor:
         if view not in self.tables:
-            path, size = self.path(view), len(self.dataset.catalog.table) * 2048 * 4
-            build_once(path, size, lambda file: self._write(view, file))
-            with np.load(path) as stored:
-                self.tables[view], self.bf16 = (
-                    torch.from_numpy(stored["features"]).to(self.device),
-                    bool(stored["bf16"]),
-                )
+            try:
+                self._load(view)
+            except DAMAGED:
+                say(f"warning: {self.path(view)} is damaged; its features are computed again")
+                self.path(view).unlink(missing_ok=True)
+                self._load(view)
         return self.tables[view]
+
+    def _load(self, view: str) -> None:
+        path, size = self.path(view), len(self.dataset.catalog.table) * 2048 * 4
+        build_once(path, size, lambda file: self._write(view, file))
+        with path.open("rb") as file, np.load(file) as stored:
+            self.bf16 = bool(stored["bf16"])
+            self.tables[view] = torch.from_numpy(stored["features"]).to(self.device)
 
     @torch.no_grad()
     def _write(self, view: str, file: BinaryIO) -> None:
-        pixels, backbone = self.source()
+        pixels, backbone, bf16 = self.source()
         features = []
         with bar(None, f"features of the {view} view", total=len(self.dataset.catalog.table)) as progress:
             for domain, rows in self.dataset.catalog.rows.items():
@@ -77,4 +90,4 @@ class FeatureViews:
                     x = pixels.plain(part) if view == "plain" else pixels.augmented(view, part, random)
                     features.append(at_fixed_size(backbone, x, CHUNK).cpu())
                     progress.update(len(part))
-        np.savez(file, features=torch.cat(features).numpy(), bf16=backbone.bf16)
+        np.savez(file, features=torch.cat(features).numpy(), bf16=bf16)

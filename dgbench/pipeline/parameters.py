@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dgbench.datasets.images import is_long
 from dgbench.errors import require
 
 ASPECT = (3 / 4, 4 / 3)
@@ -30,6 +31,7 @@ class Augmentation:
     blur: float = 0.0
     blur_sigma: Sequence[float] = (0.1, 2.0)
     blur_kernel: int = 21
+    whole_frame: bool = False  # crops reach the ends of a frame that is wider or taller than their own aspects
 
     def __post_init__(self) -> None:
         crop, jitter, sigma = self.crop or (1, 1), self.jitter, self.blur_sigma
@@ -48,7 +50,13 @@ class Augmentation:
     def draw(self, shapes: np.ndarray, size: int, random: np.random.Generator) -> Parameters:
         """`shapes` is [image, 2]: the height and width of each original."""
         count = len(shapes)
-        box = _crops(shapes, self.crop, random) if self.crop else _zooms(shapes, size, self.zoom, random)
+        if self.crop:
+            # Evaluation squeezes a long frame into a square, so its crops are drawn on that square.
+            squeezed = is_long(shapes)[:, None] & self.whole_frame
+            frames = np.where(squeezed, size, shapes)
+            box = _crops(frames, self.crop, random) * np.tile(shapes / frames, 2)
+        else:
+            box = _zooms(shapes, size, self.zoom, random)
         centre = np.array([1.0, 1.0, 1.0, 0.0])
         low, high = np.maximum(centre - self.jitter, [0, 0, 0, -0.5]), centre + self.jitter
         chance = random.random((3, count))

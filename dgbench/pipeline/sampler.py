@@ -1,6 +1,6 @@
 """Which examples a step trains on, and how they are augmented: a pure function of seed and step."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,29 +12,31 @@ from dgbench.pipeline.views import Views
 VIEWS = ("ordinary", "strong")
 
 
-class Batch(NamedTuple):
+@dataclass(frozen=True)
+class Batch:
     x: Tensor  # [domain, image, ...], pixels in 0 to 1
     y: Tensor  # [domain, image]
-    step: int = 0
+    step: int
+    index: Tensor  # [domain, image]: rows of the dataset, the same at every step and for every seed
+    domain: Tensor  # [domain]: positions in task.domains
     x_strong: Tensor | None = None  # the same images, for methods that ask for the strong view
 
 
+@dataclass(kw_only=True)
 class Sampler:
     """Equal batches from each domain, with replacement."""
 
-    def __init__(
-        self,
-        views: Views,
-        labels: np.ndarray,
-        domains: list[np.ndarray],
-        batch_size: int,
-        seed: int,
-        class_balanced: bool,
-        device: torch.device,
-    ) -> None:
-        self.views, self.labels, self.domains, self.device = views, labels, domains, device
-        self.batch_size, self.seed = batch_size, seed
-        rarity = [1 / np.bincount(labels[rows])[labels[rows]] for rows in domains] if class_balanced else []
+    views: Views
+    labels: np.ndarray
+    domains: list[np.ndarray]  # the rows to train on
+    batch_size: int
+    seed: int
+    class_balanced: bool
+    device: torch.device
+
+    def __post_init__(self) -> None:
+        labels = self.labels
+        rarity = [1 / np.bincount(labels[rows])[labels[rows]] for rows in self.domains if self.class_balanced]
         self.cumulative = [weights.cumsum() / weights.sum() for weights in rarity]
 
     def rows(self, step: int) -> np.ndarray:
@@ -53,4 +55,11 @@ class Sampler:
             random = np.random.default_rng([self.seed, step, 1 + number])
             return self.views.augmented(VIEWS[number], rows.ravel(), random).unflatten(0, rows.shape)
 
-        return Batch(view(0), to_device(self.labels[rows], self.device), step, view(1) if strong else None)
+        return Batch(
+            x=view(0),
+            y=to_device(self.labels[rows], self.device),
+            step=step,
+            index=to_device(rows, self.device),
+            domain=torch.arange(len(rows), device=self.device),
+            x_strong=view(1) if strong else None,
+        )

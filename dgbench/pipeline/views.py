@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dgbench.pipeline.augment import augment
-from dgbench.pipeline.cache import ImageArray, ImageFile
+from dgbench.pipeline.cache import Images
 from dgbench.pipeline.parameters import Augmentation, Parameters
 from dgbench.pipeline.transfer import to_device
 
@@ -43,8 +43,8 @@ def at_fixed_size(function: Callable[[Tensor], Tensor], x: Tensor, size: int) ->
 
 
 @lru_cache(maxsize=1)  # consecutive runs share it
-def _resident(images: ImageFile | ImageArray, count: int, device: torch.device) -> dict[str, Tensor]:
-    fields = {}
+def _resident(images: Images, device: torch.device) -> dict[str, Tensor]:
+    fields, count = {}, len(images.shapes)
     for name in ("plain", "canvas"):
         fields[name] = torch.empty(count, *images.read(name, np.arange(1)).shape[1:], dtype=torch.uint8, device=device)
         for rows in chunks(np.arange(count), 256):
@@ -53,15 +53,13 @@ def _resident(images: ImageFile | ImageArray, count: int, device: torch.device) 
 
 
 class PixelViews:
-    def __init__(
-        self, images: ImageFile | ImageArray, size: int, recipes: dict[str, Augmentation], device: torch.device
-    ):
-        self.images, self.size, self.recipes, self.device = images, size, recipes, device
+    def __init__(self, images: Images, size: int, augmentations: dict[str, Augmentation], device: torch.device):
+        self.images, self.size, self.augmentations, self.device = images, size, augmentations, device
         self.chunk = chunk_size(size, device)
         self.resident: dict[str, Tensor] = {}
 
-    def keep_on_device(self, count: int) -> None:
-        self.resident = _resident(self.images, count, self.device)
+    def keep_on_device(self) -> None:
+        self.resident = _resident(self.images, self.device)
 
     def _pixels(self, field: str, rows: np.ndarray) -> Tensor:
         if self.resident:
@@ -72,11 +70,11 @@ class PixelViews:
         return as_input(self._pixels("plain", rows))
 
     def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator) -> Tensor:
-        recipe = self.recipes[view]
-        if recipe == Augmentation():
+        augmentation = self.augmentations[view]
+        if augmentation == Augmentation():
             return self.plain(rows)
-        shapes = self.images.read("shape", rows).astype(np.int64)
-        drawn = recipe.draw(shapes, self.size, random)
+        shapes = self.images.shapes[rows]
+        drawn = augmentation.draw(shapes, self.size, random)
         # A CPU is fastest on as many images as stay in its cache.
         at_once = max(1, 16 * 224**2 // self.size**2) if self.device.type == "cpu" else len(rows)
         result = torch.empty(len(rows), self.size, self.size, 3, device=self.device).permute(0, 3, 1, 2)
@@ -84,5 +82,5 @@ class PixelViews:
             part = slice(start, start + at_once)
             parameters = Parameters(*(values[part] for values in drawn))
             canvas = self._pixels("canvas", rows[part])
-            result[part] = augment(canvas, shapes[part], parameters, self.size, recipe.blur_kernel)
+            result[part] = augment(canvas, shapes[part], parameters, self.size, augmentation.blur_kernel)
         return result

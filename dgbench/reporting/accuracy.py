@@ -2,16 +2,22 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
+from statistics import fmean
+from typing import Any
 
 import numpy as np
 
 from dgbench.reporting import published
-from dgbench.reporting.cells import Cell, Sheet
+from dgbench.reporting.cells import Cell, Column, Sheet, confusion
 from dgbench.reporting.compare import comparisons
+from dgbench.reporting.data_notes import data_notes, has_uneven_classes, tested_images
 from dgbench.reporting.layout import EMPTY, Table, identity, shown, summarise
+from dgbench.reporting.metrics import class_metrics
 from dgbench.reporting.notes import budget, notes
 from dgbench.reporting.rows import Row, key_of, text
 from dgbench.reporting.verdicts import SCOPE, interval, verdict
+from dgbench.selection import Choice
 
 FOLLOWUPS = {
     "adapt": (
@@ -28,7 +34,12 @@ FOLLOWUPS = {
 
 
 def marks(cells: list[Cell]) -> str:
-    kinds = {"†": lambda cell: cell.lost, "‡": lambda cell: cell.near_chance, "*": lambda cell: cell.unfinished}
+    kinds = {
+        "†": lambda cell: cell.lost,
+        "‡": lambda cell: cell.near_chance,
+        "§": lambda cell: cell.first_step,
+        "*": lambda cell: cell.unfinished,
+    }
     return "".join(mark for mark, applies in kinds.items() if any(map(applies, cells)))
 
 
@@ -44,36 +55,47 @@ def _labels(row: Row) -> list[str]:
     return [row.label, settings["attack"], text(settings.get("attack.epsilon"))] if row.followup else [row.label]
 
 
+def _facts(sheet: Sheet, cells: dict[Column, Cell], seeds: list[int]) -> dict[str, Any]:
+    """The columns of CSV that stand for a table's marks and notes. Counts of images are means over the seeds."""
+    chosen = [[(cell.choices[seed], column.target) for column, cell in cells.items()] for seed in seeds]
+
+    def per_seed(number: Callable[[Choice, str], float]) -> float:
+        return fmean(sum(number(*pair) for pair in pairs) for pairs in chosen) if chosen else math.nan
+
+    facts = {
+        "draws": min((count for cell in cells.values() for count in cell.draws.values()), default=0),
+        "lost_seeds": len(set().union(*(cell.lost for cell in cells.values()))),
+        "near_chance": any(cell.near_chance for cell in cells.values()),
+        "unfinished": sum(cell.unfinished for cell in cells.values()),
+        "step_0": any(cell.first_step for cell in cells.values()),
+        "test_images": per_seed(lambda choice, target: tested_images(choice.record, target) or math.nan),
+        "set_aside": per_seed(lambda choice, target: choice.record.set_aside),
+    }
+    if has_uneven_classes(sheet):
+        facts["balanced_accuracy"] = per_seed(lambda *pair: class_metrics(confusion(*pair))[0]) / len(cells)
+    return facts
+
+
 def per_dataset(sheet: Sheet, ddof: int, with_published: bool = False) -> Table:
     heading, labels, remark = FOLLOWUPS.get(sheet.followup or "", ("", [], ""))
-    header = ["Algorithm", *labels, *map(str, sheet.columns), "Average"] + ["Difference (95% interval)"] * bool(
-        sheet.followup
-    )
+    header = ["Algorithm", *labels, *map(str, sheet.columns), "Average"]
+    if sheet.followup:
+        header.append("Difference (95% interval)")
     caption = f"Accuracy (%) on the held-out domain, mean ± standard error over seeds; {budget(sheet)}. {remark}"
     table = Table(f"{heading}: {sheet.title}" if heading else sheet.title, caption.strip(), header, 1 + len(labels))
-    table.notes = notes(sheet) + [SCOPE] * bool(sheet.followup)
+    table.notes = [*notes(sheet), SCOPE] if sheet.followup else notes(sheet)
     ranked, differences = defaultdict(list), comparisons(sheet) if sheet.followup else {}
     for number, (row, cells) in enumerate(sheet.cells.items()):
         line = _labels(row)
-        entries = [
-            (column.sources, column.target, cell.accuracy, [cell])
-            for column, cell in zip(sheet.columns, cells, strict=True)
-        ]
-        for sources, target, values, behind in [*entries, ("", "average", sheet.averages[row], cells)]:
-            summary, mark = summarise(values.values(), ddof), marks(behind)
+        entries = [(column, cell.accuracy, {column: cell}) for column, cell in zip(sheet.columns, cells, strict=True)]
+        average = Column("", "average"), sheet.averages[row], dict(zip(sheet.columns, cells, strict=True))
+        for (sources, target), values, behind in [*entries, average]:
+            summary, mark = summarise(values.values(), ddof), marks(list(behind.values()))
             if values and "†" not in mark and not sheet.followup:
                 ranked[len(line)].append((summary["mean"], number))
             line.append(f"{shown(summary)} {mark}".strip())
-            lost = len(set().union(*(cell.lost for cell in behind)))
-            flags = {
-                "lost_seeds": lost,
-                "near_chance": "‡" in mark,
-                "unfinished": sum(cell.unfinished for cell in behind),
-            }
-            draws = min((count for cell in behind for count in cell.draws.values()), default=0)
-            table.data.append(
-                identity(sheet, row) | {"sources": sources, "target": target} | summary | {"draws": draws} | flags
-            )
+            place = {"sources": sources, "target": target}
+            table.data.append(identity(sheet, row) | place | summary | _facts(sheet, behind, list(values)))
         if sheet.followup:
             result = differences.get(row)
             line.append(f"{interval(result)} {verdict(result, brief=True)}" if result else "")
@@ -108,7 +130,8 @@ def _add_published(table: Table, sheet: Sheet) -> None:
             for target in targets
             if target in values
         ]
-    table.notes += [published.NOTE] * bool(rows)
+    if rows:
+        table.notes.append(published.NOTE)
 
 
 def across_datasets(sheets: list[Sheet], ddof: int) -> list[Table]:
@@ -129,8 +152,7 @@ def _across(title: str, sheets: list[Sheet], ddof: int) -> Table:
         for row in sheet.rows:
             # A protocol may set these by dataset; all else must agree.
             settings = row.without(
-                ["dataset"]
-                + [key for key in ("freeze_bn", "dropout") if key not in row.records[0].run.request["given"]]
+                ["dataset"] + [key for key in ("freeze_bn", "dropout") if key not in row.records[0].run.request.given]
             )
             key = (key_of(settings),)
             lines[key if sheet not in lines[key] else (*key, row.variant)][sheet] = row
@@ -150,6 +172,7 @@ def _across(title: str, sheets: list[Sheet], ddof: int) -> Table:
             summary = summarise(values.values(), ddof)
             table.body[-1].append(f"{shown(summary)} {marks(cells)}".strip())
             table.data.append(identity(first_sheet, first) | {"dataset": name, "target": "average"} | summary)
+    table.notes += [f"{sheet.names['dataset']}: {line}" for sheet in sheets for line in data_notes(sheet)]
     if any(math.isnan(entry["mean"]) for entry in table.data) or any(
         marks(cells) for sheet in sheets for cells in sheet.cells.values()
     ):

@@ -8,6 +8,7 @@ import pandas as pd
 from dgbench.errors import require, unknown
 from dgbench.reporting import accuracy, details, render
 from dgbench.reporting.cells import Sheet
+from dgbench.reporting.data_notes import data_notes, has_uneven_classes
 from dgbench.reporting.layout import Table
 from dgbench.reporting.load import Results, gc_paused, load_records
 from dgbench.reporting.rows import by_table, group_rows
@@ -15,7 +16,7 @@ from dgbench.reporting.verdicts import against_erm
 from dgbench.selection import RULES, kept
 from dgbench.store import RESULTS_DIR, Record
 
-# Each table of one sheet: the stage whose runs it shows, and its maker.
+# Each table of one sheet: the follow-up whose runs it shows, and its maker.
 TABLES: dict[str, tuple[str | None, Callable[[Sheet, int, bool], Table | None]]] = {
     "generalization": (None, accuracy.per_dataset),
     "comparison": (None, lambda sheet, ddof, published: against_erm(sheet)),
@@ -45,8 +46,10 @@ def _sections(sheets: list[Sheet], names: Sequence[str], ddof: int = 1, publishe
             raise unknown("table", name, NAMES)
     sections: Sections = []
     for sheet in sheets:
-        makers = [TABLES[name][1] for name in names if name in TABLES and TABLES[name][0] == sheet.followup]
+        wanted = [*names, "metrics"] if names is USUAL and has_uneven_classes(sheet) else names
+        makers = [TABLES[name][1] for name in wanted if name in TABLES and TABLES[name][0] == sheet.followup]
         if tables := [table for make in makers if (table := make(sheet, ddof, published))]:
+            tables[0].notes += data_notes(sheet)
             sections.append((sheet, tables))
     if "summary" in names:
         sections += [(None, [table]) for table in accuracy.across_datasets([s for s in sheets if not s.followup], ddof)]
@@ -54,7 +57,8 @@ def _sections(sheets: list[Sheet], names: Sequence[str], ddof: int = 1, publishe
 
 
 def _frame(sections: Sections) -> pd.DataFrame:
-    return pd.DataFrame([entry for _, tables in sections for table in tables for entry in table.data])
+    tables = [table for _, tables in sections for table in tables]
+    return pd.DataFrame([entry | {"notes": " ".join(table.notes)} for table in tables for entry in table.data])
 
 
 @gc_paused()
@@ -111,19 +115,15 @@ def report(
             return page.to_html(sections)
     if format == "csv":
         return render.to_csv(_frame(sections))
-    preamble = "% Needs \\usepackage{booktabs}\n" * (format == "latex")
+    preamble = "% Needs \\usepackage{booktabs}\n" if format == "latex" else ""
     return preamble + "\n".join(RENDERERS[format](table) for _, tables in sections for table in tables)
 
 
 def closing_tables(records: list[Record], selection: str | None) -> str:
-    """What a study prints at its end: its own runs, under its rule, and by default under the oracle rule too."""
+    """What a study prints at its end: its own runs, under the rule that was asked for."""
     if not any(record.finished for record in records):
         return ""
-    sheets = _sheets(records, selection, ())
-    sections = _sections(sheets, USUAL)
-    if selection is None:
-        split = [record for record in records if not record.run["whole_target"]]
-        sections += _sections(_sheets(split, "oracle", ()), ["generalization"])
+    sections = _sections(_sheets(records, selection, ()), USUAL)
     blocks = [render.to_text(table) for _, tables in sections for table in tables]
     for record in (record for record in records if record.finished and not record.run.targets):
         if choice := kept(record):

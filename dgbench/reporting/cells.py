@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dgbench import predictions
 from dgbench.reporting.rows import Row, key_of
-from dgbench.selection import Choice, best_draw, best_step, validation
-from dgbench.store import CONFUSION, Record
+from dgbench.selection import Choice, best_draw, best_step, kept, validation
+from dgbench.store import Record
 
 NEAR_CHANCE = 0.1  # of the way from chance to perfect
 
@@ -32,21 +33,29 @@ class Cell:
     unfinished: int = 0
     unscorable: int = 0  # finished runs that lack what the rule needs
 
-    @property
+    @cached_property
     def near_chance(self) -> bool:
         return any(is_near_chance(choice.record, choice.evaluation) for choice in self.choices.values())
+
+    @property
+    def first_step(self) -> bool:
+        """Whether the model after one step beat all later ones."""
+        return any(choice.step == 0 and len(choice.record.steps) > 1 for choice in self.choices.values())
+
+
+def chance(record: Record) -> float:
+    """What always naming the largest class scores on source validation. Without counts, classes are taken as even."""
+    if not record.class_counts:
+        return 1 / len(record.run.classes)
+    counts = np.array([record.class_counts[record.column(name, "out")] for name in record.run.sources])
+    return float((counts / counts.sum(1, keepdims=True)).mean(0).max())
 
 
 def is_near_chance(record: Record, index: int) -> bool:
     if record.run.followup or not record.run.classes:
         return False
-    chance = 1 / len(record.run.classes)
-    return validation(record)[index] < chance + NEAR_CHANCE * (1 - chance)
-
-
-def is_pair(record: Record) -> bool:
-    """A run that exists only to serve the leave-one-out rule."""
-    return len(record.run.targets) == 2 and "sources" not in record.run.settings
+    level = chance(record)
+    return validation(record)[index] <= level + NEAR_CHANCE * (1 - level) + 1e-9
 
 
 def choose(row: Row, rule: str) -> dict[Column, Cell]:
@@ -54,11 +63,13 @@ def choose(row: Row, rule: str) -> dict[Column, Cell]:
         return key_of(record.run.settings, record.run.seed, record.run.draw)
 
     pairs = defaultdict(list)
-    for record in (record for record in row.records if rule == "leave-one-out" and is_pair(record) and record.finished):
+    for record in (
+        record for record in row.records if rule == "leave-one-out" and record.run.is_pair and record.finished
+    ):
         pairs[twin(record)].append(record)
     options: dict[Column, dict[int, list[Record]]] = defaultdict(lambda: defaultdict(list))
     for record in sorted(
-        (record for record in row.records if not is_pair(record)), key=lambda record: record.folder.name
+        (record for record in row.records if not record.run.is_pair), key=lambda record: record.folder.name
     ):
         run = record.run
         for target in run.targets:
@@ -68,18 +79,16 @@ def choose(row: Row, rule: str) -> dict[Column, Cell]:
     for column, seeds in options.items():
         cells[column] = cell = Cell()
         for seed, records in sorted(seeds.items()):
-            found, diverged = [], False
+            found: list[Choice] = []
+            diverged = False
             for record in records:
                 if not record.finished:
                     cell.unfinished += 1
                     continue
                 helpers = [pair for pair in pairs[twin(record)] if column.target in pair.run.targets] if pairs else []
-                if row.followup:  # one evaluation, and nothing to choose
-                    choice = Choice(0, record, 0) if record.steps else None
-                else:
-                    choice = best_step(record, rule, column.target, helpers)
+                choice = kept(record) if row.followup else best_step(record, rule, column.target, helpers)
                 failed = any(other.state == "diverged" for other in (record, *helpers))
-                found += [choice] if choice else []
+                found += filter(None, [choice])
                 diverged |= failed
                 cell.unscorable += not choice and not failed
                 cell.draws[seed] = cell.draws.get(seed, 0) + bool(choice or failed)
@@ -92,11 +101,7 @@ def choose(row: Row, rule: str) -> dict[Column, Cell]:
 
 
 def confusion(choice: Choice, target: str) -> np.ndarray | None:
-    path = choice.record.folder / CONFUSION
-    if not path.exists():
-        return None
-    with np.load(path) as stored:
-        return stored["counts"][choice.evaluation, choice.record.parts.index([target, "in"])]
+    return predictions.confusion(choice.record, choice.evaluation, choice.record.column(target, "in"))
 
 
 class Sheet:
@@ -105,7 +110,8 @@ class Sheet:
     def __init__(self, rows: list[Row], rule: str | None) -> None:
         first = rows[0]
         self.rows, self.followup = rows, first.followup
-        self.rule = rule if rule and not self.followup else first.settings["protocol.selection"]
+        self.rule = rule if rule and not self.followup else first.records[0].run.rule
+        self.own_data = first.records[0].run.request.dataset.own
         self.names = {name: getattr(first, name) for name in ("dataset", "backbone", "protocol", "origin")}
         chosen = {row: choose(row, self.rule) for row in rows}
         self.domains = list(dict.fromkeys(name for row in rows for name in row.records[0].run.domains))

@@ -1,8 +1,10 @@
 """Each row against its baseline, seed by seed."""
 
+from statistics import fmean
+
 from dgbench.reporting.cells import Sheet
 from dgbench.reporting.rows import Row
-from dgbench.reporting.statistics import Comparison, compare
+from dgbench.reporting.statistics import Comparison, compare, within
 from dgbench.run import METHOD_GROUPS
 
 
@@ -29,11 +31,13 @@ def _shared_search(row: Row) -> dict:
 
 def comparisons(sheet: Sheet) -> dict[Row, Comparison]:
     """A row that lost a seed is left out: the seeds that survived are not a fair sample of it."""
-    differences = {}
+    differences, levels = {}, {}
     for row in sheet.rows:
         found = baselines(row, sheet.rows)
         if len(found) == 1 and not sheet.lost(row) and not sheet.lost(found[0]):
             ours, theirs = sheet.averages[row], sheet.averages[found[0]]
             if shared := [seed for seed in ours if seed in theirs]:
                 differences[row] = [ours[seed] - theirs[seed] for seed in shared]
-    return dict(zip(differences, compare(list(differences.values())), strict=True))
+                levels[row] = fmean(theirs[seed] for seed in shared)
+    results = zip(differences, compare(list(differences.values())), strict=True)
+    return {row: within(result, levels[row]) for row, result in results}

@@ -9,18 +9,10 @@ from dgbench.progress import human_time
 from dgbench.reporting.accuracy import marks
 from dgbench.reporting.cells import Sheet, confusion
 from dgbench.reporting.layout import EMPTY, Table, identity, shown, summarise
+from dgbench.reporting.metrics import class_metrics
 from dgbench.reporting.notes import budget
 from dgbench.reporting.rows import text
 from dgbench.run import Run
-
-
-def class_metrics(counts: np.ndarray | None) -> tuple[float, float]:
-    """Balanced accuracy and macro F1 in percent, over the classes that scikit-learn would count."""
-    if counts is None:
-        return math.nan, math.nan
-    right, true, predicted = counts.diagonal(), counts.sum(1), counts.sum(0)
-    seen = true + predicted > 0
-    return 100 * np.mean(right[true > 0] / true[true > 0]), 100 * np.mean(2 * right[seen] / (true + predicted)[seen])
 
 
 def metrics(sheet: Sheet, ddof: int) -> Table:
@@ -50,22 +42,24 @@ def metrics(sheet: Sheet, ddof: int) -> Table:
             identity(sheet, row) | {"metric": name} | summary for name, summary in zip(names, summaries, strict=True)
         ]
     if any(math.isnan(entry["mean"]) for entry in table.data):
-        table.notes.append("An empty cell lacks a target, or confusion counts, which DomainBed does not store.")
+        table.notes.append(
+            "An empty cell lacks a target, or predictions: DomainBed stores none, and a damaged file is named."
+        )
     return table
 
 
 def command(run: Run) -> str:
     """What reruns exactly this run."""
-    if "command" not in run.request:
+    if run.request.command is None:
         return ""
 
     def names(domains: list[str]) -> str:
         return domains[0] if len(domains) == 1 else "[" + ",".join(f'"{name}"' for name in domains) + "]"
 
     words = [f"target={names(run.targets) if run.targets else 'none'}", f"seed={run.seed}", f"draw={run.draw}"]
-    if "sources" in run.settings:
+    if run.chosen_sources:
         words.append(f"sources={names(run.sources)}")
-    return shlex.join(["dgbench", *run.request["command"], *words])
+    return shlex.join(["dgbench", *run.request.command, *words])
 
 
 def hyperparameters(sheet: Sheet) -> Table:
@@ -81,7 +75,7 @@ def hyperparameters(sheet: Sheet) -> Table:
                 keys = dict.fromkeys(
                     ["lr", "batch_size", "weight_decay", "dropout", *run.method_keys, *run.search, *tuned]
                 )
-                values = {key: run[key] for key in keys if key in run.values}
+                values = {key: run.values[key] for key in keys if key in run.values}
                 brief = ", ".join(
                     f"{key.rpartition('.')[2]}={text(float(f'{value:.3g}') if isinstance(value, float) else value)}"
                     for key, value in values.items()

@@ -95,7 +95,9 @@ def search(sheet: Sheet) -> Figure | None:
                 run = choice.record.run
                 for key in varied:
                     if isinstance(run.values.get(key), int | float):
-                        points[row][key].append((run[key], 100 * choice.score, 100 * choice.accuracy(column.target)))
+                        points[row][key].append(
+                            (run.values[key], 100 * choice.score, 100 * choice.accuracy(column.target))
+                        )
     if not points:
         return None
     figure, grid = _grid(len(points), max(map(len, points.values())), 1.5, 1.2)

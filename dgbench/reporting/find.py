@@ -1,21 +1,40 @@
 """Finding the one run and step that a user means."""
 
+import shlex
+from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from dgbench.datasets.names import name_key
 from dgbench.errors import UserError, require
-from dgbench.reporting.cells import choose, is_pair
+from dgbench.reporting.cells import choose
 from dgbench.reporting.load import load_records
-from dgbench.reporting.rows import Row, group_rows, text
+from dgbench.reporting.rows import LABELS, Row, group_rows, text
+from dgbench.run import Run
 from dgbench.selection import Choice, best_draw, best_step
 from dgbench.store import Record
 
+MOST_OFFERED = 24
+Facts = dict[str, Any]
+Option = tuple[Facts, list[Record]]  # runs that differ only in seed and draw, with what they have in common
 
-def _matches(record: Record, key: str, wanted: Any) -> bool:
-    run = record.run
-    own = {"target": "+".join(run.targets) or "none", "sources": "+".join(run.sources), "algorithm": run.method}
-    value = (run.values | own | {"seed": run.seed, "draw": run.draw, "run": run.id}).get(key)
+
+def _options(records: list[Record]) -> list[Option]:
+    found = []
+    for row in group_rows(records):
+        by_roles = defaultdict(list)
+        for record in row.records:
+            by_roles["+".join(record.run.targets) or "none", "+".join(record.run.sources)].append(record)
+        settings = {
+            LABELS.get(key, key): text(value)[:8] if key in LABELS else value for key, value in row.settings.items()
+        }
+        for (target, sources), group in by_roles.items():
+            found.append((settings | {"algorithm": row.algorithm, "target": target, "sources": sources}, group))
+    return found
+
+
+def _equal(value: Any, wanted: Any) -> bool:
     if type(value) in (int, float):
         try:
             return float(wanted) == value
@@ -24,34 +43,62 @@ def _matches(record: Record, key: str, wanted: Any) -> bool:
     return name_key(text(value)) == name_key(text(wanted))
 
 
-def _describe(row: Row, sources: tuple[str, ...], targets: tuple[str, ...]) -> str:
-    words = [f"{name}={getattr(row, name)}" for name in ("dataset", "backbone", "protocol", "algorithm")]
-    words += [f"target={'+'.join(targets) or 'none'}", f"sources={'+'.join(sources)}" * row.chosen_sources, row.variant]
-    return "\n  " + " ".join(filter(None, words))
+def _matches(facts: Facts, run: Run, key: str, wanted: Any) -> bool:
+    """By the row's setting, the run's own value, or the word that it was asked for with."""
+    own = {"seed": run.seed, "draw": run.draw, "run": run.id} | run.values | {"algorithm": run.method}
+    if key not in facts and key not in own:
+        return text(wanted) == "null"
+    typed = key == "dataset" and f"{key}={wanted}" in (run.request.command or ())
+    return typed or any(key in values and _equal(values[key], wanted) for values in (facts, own))
 
 
-def find_choice(results: str | Path, where: dict[str, Any], rule: str | None) -> tuple[Choice, str]:
+def _offer(options: list[Option], has_current_data: Callable[[Run], bool]) -> str:
+    """A line for each option, with the keys that tell it from the others."""
+    names = ["dataset", "backbone", "protocol", "algorithm", "target", *(key for facts, _ in options for key in facts)]
+    several_versions = len({facts.get("data") for facts, _ in options}) > len(
+        {facts["dataset"] for facts, _ in options}
+    )
+    lines = []
+    for facts, records in options[:MOST_OFFERED]:
+        words, rivals = [], [other for other, _ in options if other is not facts]
+        for key in dict.fromkeys(names):
+            left = [other for other in rivals if text(other.get(key)) == text(facts.get(key))]
+            if len(left) < len(rivals):
+                words.append(f"{key}={text(facts.get(key))}")
+            rivals = left
+        remark = ""
+        if several_versions and has_current_data(records[0].run):
+            remark = "  # the current data"
+        elif several_versions and not any(any(record.folder.glob("weights-*")) for record in records):
+            words, remark = (
+                [],
+                f"# {shlex.join(words)} kept no weights, and needs dataset.path= of the data that it had",
+            )
+        lines.append(f"\n  {shlex.join(words or ([] if remark else [f'run={records[0].run.id}']))}{remark}")
+    return "".join(lines)
+
+
+def find_choice(
+    results: str | Path, where: dict[str, Any], rule: str | None, has_current_data: Callable[[Run], bool]
+) -> tuple[Choice, str]:
     """Of the runs that match, the lowest seed's best under the rule; and that rule."""
     records = [record for record in load_records(results) if record.finished and not record.run.followup]
-    own = [record for record in records if not is_pair(record) and "origin" not in record.run.settings]
-    matching = [record for record in own if all(_matches(record, key, value) for key, value in where.items())]
+    options = []
+    for facts, group in _options([r for r in records if not r.run.is_pair and "origin" not in r.run.settings]):
+        if group := [r for r in group if all(_matches(facts, r.run, key, value) for key, value in where.items())]:
+            options.append((facts, group))
     asked = " ".join(f"{key}={value}" for key, value in where.items())
-    require(matching, f"no finished run in {results} matches {asked or 'this'}; train one first")
-    kinds = {
-        (row, tuple(record.run.sources), tuple(record.run.targets))
-        for row in group_rows(matching)
-        for record in row.records
-    }
-    if len(kinds) > 1:
-        options = "".join(sorted({_describe(row, sources, targets) for row, sources, targets in kinds})[:24])
-        raise UserError(f"{len(kinds)} models match; say which, or give a run's folder:{options}")
-    seed = min(record.run.seed for record in matching)
-    matching = [record for record in matching if record.run.seed == seed]
+    require(options, f"no finished run in {results} matches {asked or 'this'}; train one first")
+    if len({tuple(record.run.id for record in group) for _, group in options}) > 1:
+        offer = _offer(options, has_current_data)
+        raise UserError(f"{len(options)} models match; add the keys of one, or give a run's folder:{offer}")
+    seed = min(record.run.seed for record in options[0][1])
+    matching = [record for record in options[0][1] if record.run.seed == seed]
     run = matching[0].run
-    rule = rule or run["protocol.selection"]
+    rule = rule or run.rule
     if rule in ("oracle", "leave-one-out"):
         require(len(run.targets) == 1, f"the {rule} rule needs a run with one target")
-        row = Row(run.settings, matching + [record for record in records if is_pair(record)])
+        row = Row(run.settings, matching + [record for record in records if record.run.is_pair])
         choice = next(iter(choose(row, rule).values())).choices.get(seed)
     else:
         choice = best_draw(best_step(record, rule) for record in matching)

@@ -40,8 +40,6 @@ def identity(sheet: Sheet, row: Row) -> dict[str, Any]:
     """The columns that name a row in CSV."""
     names = sheet.names | {"algorithm": row.algorithm, "variant": row.variant, "selection": sheet.rule}
     if row.followup:
-        own = [row.followup, *(key for key in COLUMNS if key.startswith(row.followup))] + ["adapt.setting"] * (
-            row.followup == "adapt"
-        )
+        own = [row.followup, *(key for key in (*COLUMNS, "adapt.setting") if key.startswith(row.followup))]
         names |= {key.rpartition(".")[2]: row.settings.get(key, 0.0) for key in own}
     return names

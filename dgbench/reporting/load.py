@@ -10,9 +10,11 @@ import pandas as pd
 
 from dgbench import store
 from dgbench.errors import require
+from dgbench.predictions import Predictions
 from dgbench.progress import count, say
 from dgbench.reporting import domainbed
 from dgbench.reporting.rows import group_rows, key_of
+from dgbench.selection import kept
 from dgbench.store import Record
 
 Results = str | Path | Iterable[Record]  # a folder, or what run_study returned
@@ -31,6 +33,8 @@ RUN_COLUMNS = [
     "state",
 ]
 
+IMAGE_COLUMNS = ["step", "path", "domain", "split", "label", "predicted", "confidence"]
+
 
 @contextmanager
 def gc_paused() -> Iterator[None]:
@@ -48,42 +52,74 @@ def load_records(results: Results) -> list[Record]:
     if not isinstance(results, str | Path):
         return list(results)
     root = Path(results).expanduser()
-    require(root.is_dir(), f"no runs in {root}: there is no such folder")
+    require(root.exists(), f"no runs in {root}: there is no such folder")
     with gc_paused():
         found = list(store.read_all(root, {domainbed.LOG: domainbed.read}))
+    domainbed.sort_out_keys([record for record in found if "origin" in record.run.settings])
     require(found, f"no runs in {root}")
-    # Folders merged from several machines can hold a run twice.
+    # Folders merged from several machines can hold a run twice. A run that a fix revised has further resolved values.
     unique: dict[bytes, Record] = {}
-    for record in sorted(found, key=lambda record: not record.finished):
+    repeats = 0
+    for record in sorted(found, key=lambda record: (-len(record.run.resolved), not record.finished)):
         run = record.run
-        unique.setdefault(key_of(run.settings, run.search, run.sources, run.targets, run.seed, run.draw), record)
-    if repeats := len(found) - len(unique):
+        first = unique.setdefault(
+            key_of(run.settings, run.search, run.sources, run.targets, run.seed, run.draw), record
+        )
+        repeats += first is not record and len(first.run.resolved) == len(run.resolved)
+    if repeats:
         say(f"warning: left out {count(repeats, 'run')} with the same settings, target, seed and draw as another")
-    return list(unique.values())
+    wanted = set(map(id, unique.values()))
+    return [record for record in found if id(record) in wanted]
+
+
+def _finished(results: Results) -> Iterator[tuple[Record, list]]:
+    """Each run that has a result, with its values for RUN_COLUMNS."""
+    for row in group_rows(load_records(results)):
+        for record in (record for record in row.records if record.finished and record.steps):
+            run = record.run
+            names = [row.dataset, row.backbone, row.protocol, row.origin, row.algorithm, row.variant]
+            followup = f"{run.followup.group}={run.followup.name}" if run.followup else ""
+            yield record, [run.id, *names, followup, "+".join(run.targets) or "none", run.seed, run.draw, record.state]
 
 
 def load_results(results: Results = store.RESULTS_DIR) -> pd.DataFrame:
     """One row per finished run, step, domain and split. `target` joins several with +, and accuracy is 0 to 1."""
     runs, blocks = [], []
     parts: list[list[str]] = []
-    for row in group_rows(load_records(results)):
-        for record in (record for record in row.records if record.finished and record.steps):
-            run, accuracy = record.run, np.array(record.accuracy)
-            names = [row.dataset, row.backbone, row.protocol, row.origin, row.algorithm, row.variant]
-            stage = f"{run.followup}={run[run.followup]}" if run.followup else ""
-            runs.append([run.id, *names, stage, "+".join(run.targets) or "none", run.seed, run.draw, record.state])
-            loss = np.array(record.loss, float) if record.loss else np.full_like(accuracy, np.nan)
-            numbers = np.broadcast_arrays(
-                len(runs) - 1,
-                np.array(record.steps)[:, None],
-                len(parts) + np.arange(len(record.parts)),
-                accuracy,
-                loss,
-            )
-            blocks.append(np.stack(numbers, -1).reshape(-1, 5))
-            parts += record.parts
+    for record, names in _finished(results):
+        accuracy = np.array(record.accuracy)
+        runs.append(names)
+        loss = np.array(record.loss, float) if record.loss else np.full_like(accuracy, np.nan)
+        numbers = np.broadcast_arrays(
+            len(runs) - 1,
+            np.array(record.steps)[:, None],
+            len(parts) + np.arange(len(record.parts)),
+            accuracy,
+            loss,
+        )
+        blocks.append(np.stack(numbers, -1).reshape(-1, 5))
+        parts += record.parts
     values = np.concatenate([np.empty((0, 5)), *blocks])
     owner, step, part = values[:, :3].astype(int).T
     frame = pd.DataFrame(runs, columns=RUN_COLUMNS).iloc[owner].reset_index(drop=True).assign(step=step)
     frame[["domain", "split"]] = pd.DataFrame(parts, columns=["domain", "split"]).iloc[part].reset_index(drop=True)
     return frame.assign(accuracy=values[:, 3], loss=values[:, 4])
+
+
+def load_predictions(results: Results = store.RESULTS_DIR) -> pd.DataFrame:
+    """One row per finished run and scored image, at the step that the protocol's rule chooses within that run."""
+    frames, without = [], 0
+    for record, names in _finished(results):
+        choice, stored = kept(record), Predictions.load(record)
+        without += stored is None
+        if choice and stored:
+            classes, parts = (
+                np.array(record.run.classes, object),
+                np.repeat(np.array(record.parts, object), record.sizes, 0),
+            )
+            labels = classes[stored.labels], classes[stored.predicted[choice.evaluation]]
+            values = [*names, choice.step, stored.paths, *parts.T, *labels, stored.confidence[choice.step]]
+            frames.append(pd.DataFrame(dict(zip([*RUN_COLUMNS, *IMAGE_COLUMNS], values, strict=True))))
+    if without:
+        say(f"warning: left out {count(without, 'run')} without predictions; format 1 and DomainBed store none")
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=[*RUN_COLUMNS, *IMAGE_COLUMNS])

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
+from statistics import fmean
 
 from dgbench.errors import some
 from dgbench.progress import count
-from dgbench.reporting.cells import Cell, Sheet, is_near_chance
+from dgbench.reporting.cells import Cell, Sheet, chance, is_near_chance
 from dgbench.reporting.rows import COLUMNS, Row, text
 from dgbench.selection import Choice
 
@@ -38,13 +40,33 @@ def _where(sheet: Sheet, applies: Callable[[Cell], object]) -> str:
 
 
 def _before_penalty(choice: Choice) -> bool:
-    run = choice.record.run
-    switches = not run.followup and run.values.get("algorithm.penalty_weight") != 1  # it is 1 before the switch too
-    return switches and choice.step < run.values.get("algorithm.anneal_steps", 0)
+    return not choice.record.run.followup and choice.step < choice.record.full_objective
 
 
 def _collapsed(choice: Choice) -> bool:
     return is_near_chance(choice.record, -1) and not is_near_chance(choice.record, choice.evaluation)
+
+
+def _has_note(note: str, cell: Cell) -> bool:
+    return any(note in choice.record.notes for choice in cell.choices.values())
+
+
+def _chance(sheet: Sheet) -> list[str]:
+    """For the user's own data, what chance is, and a usual cause of it."""
+    near = [
+        choice.record
+        for cells in sheet.cells.values()
+        for cell in cells
+        if cell.near_chance
+        for choice in cell.choices.values()
+    ]
+    if not (sheet.own_data and near):
+        return []
+    line = f"Chance, the largest class's share, is {100 * fmean(map(chance, near)):.0f}% there."
+    ordinary = near[0].run.group("augment.ordinary")
+    if ordinary.get("flip") or ordinary.get("grayscale"):
+        line += " Training flips and recolours images; if orientation or colour carries your labels, give augment=none."
+    return [line]
 
 
 def notes(sheet: Sheet) -> list[str]:
@@ -55,6 +77,7 @@ def notes(sheet: Sheet) -> list[str]:
     kinds: dict[str, Callable[[Cell], object]] = {
         "† Lost a seed to divergence, and not ranked": lambda cell: cell.lost,
         "‡ Near chance on source validation": lambda cell: cell.near_chance,
+        "§ Chosen, for some seed, at step 0, so all but untrained": lambda cell: cell.first_step,
         "* Unfinished or failed runs are left out": lambda cell: cell.unfinished,
         f"Runs that the {sheet.rule} rule cannot score are left out ({need.get(sheet.rule)})": lambda cell: (
             cell.unscorable
@@ -68,8 +91,10 @@ def notes(sheet: Sheet) -> list[str]:
             map(_before_penalty, cell.choices.values())
         ),
     }
+    remarks = {note: None for row in sheet.rows for record in row.records for note in record.notes}
+    kinds |= {note: partial(_has_note, note) for note in remarks}
     lines = [f"{kind}: {places}." for kind, applies in kinds.items() if (places := _where(sheet, applies))]
-    return lines + _unequal(sheet) + _conditions(sheet)
+    return lines + _chance(sheet) + _unequal(sheet) + _conditions(sheet)
 
 
 def _unequal(sheet: Sheet) -> list[str]:
@@ -92,7 +117,7 @@ def _conditions(sheet: Sheet) -> list[str]:
     precisions = {part for record in records for part in record.environment.get("precision", "").split("+") if part}
     if len(precisions) > 1:
         lines.append(f"This table mixes precisions: {' and '.join(sorted(precisions))}.")
-    given = {key for record in records for key in record.run.request.get("given", ())} - {*COLUMNS, "dataset.name"}
+    given = {key for record in records for key in record.run.request.given} - {*COLUMNS, "dataset.name"}
     alike = {
         key: values
         for key in sorted(given)
@@ -104,8 +129,6 @@ def _conditions(sheet: Sheet) -> list[str]:
         {key for row in sheet.rows for key in row.records[0].run.settings if key not in row.settings} - {"sources"}
     ):
         lines.append(f"Chosen by the rule, each value counting as a draw: {', '.join(tuned)}.")
-    if warnings := dict.fromkeys(line for record in records for line in record.run.request.get("warnings", ())):
-        lines.append(f"Data: {'; '.join(warnings)}.")
     if sheet.names["origin"] != "dgbench" and any(row.algorithm == "mldg_first_order" for row in sheet.rows):
         lines.append("DomainBed's MLDG is first order.")
     return lines

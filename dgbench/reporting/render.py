@@ -12,15 +12,16 @@ LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\`{}", "\n": " "},
-    **{"±": r"$\pm$", "→": r"$\rightarrow$", "†": r"\dag{}", "‡": r"\ddag{}", "–": "--"},
+    **{"±": r"$\pm$", "→": r"$\rightarrow$", "†": r"\dag{}", "‡": r"\ddag{}", "§": r"\S{}", "–": "--"},
 }
 LATEX_ROWS = 26  # per float, so that each fits a page
 
 
 def to_csv(frame: pd.DataFrame) -> str:
     def inert(value: object) -> object:
-        """A spreadsheet would run these as formulas."""
-        return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+        """A spreadsheet would run these as formulas. A signed number is none."""
+        risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{value}" if risky and not re.fullmatch(r"[+-]\d+(\.\d+)?", str(value)) else value
 
     return frame.map(inert).to_csv(index=False, lineterminator="\n")
 
@@ -45,7 +46,7 @@ def to_text(table: Table) -> str:
 
 
 def _mark(cell: str) -> str:
-    return match[0] if (match := re.search(r" [†‡*]+$", cell)) else ""
+    return match[0] if (match := re.search(r" [†‡§*]+$", cell)) else ""
 
 
 def _styled(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:

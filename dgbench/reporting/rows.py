@@ -9,13 +9,13 @@ from typing import Any
 import orjson
 
 from dgbench.errors import unknown
-from dgbench.run import FOLLOWUP_GROUPS, METHOD_GROUPS, group_of
+from dgbench.run import DATA_VERSION, FOLLOWUP_GROUPS, METHOD_GROUPS, group_of
 from dgbench.store import Record
 
 ORDER = ("erm", "groupdro", "irm", "mldg", "mldg_first_order", "vrex", "ocr")
 FOLLOWUP_ORDER = ("none", "joint", "dann", "shot", "bn", "tent", "cotta", "fgsm", "bim", "pgd")
-LABELS = {"dataset.digest": "data", "algorithm._version_": "code"}
-COLUMNS = ("adapt.ocr", "attack.epsilon")  # shown beside the stage's name, not as a variant
+LABELS = {"dataset.digest": "data", "algorithm._version_": "code", DATA_VERSION: "data_rules", "split.digest": "splits"}
+COLUMNS = ("adapt.ocr", "attack.epsilon")  # shown beside the followup's name, not as a variant
 
 
 @dataclass(eq=False)
@@ -26,9 +26,9 @@ class Row:
 
     def __post_init__(self) -> None:
         run = self.records[0].run
-        self.dataset, self.backbone, self.protocol = run["dataset"], run["backbone"], run["protocol"]
-        self.origin, self.algorithm, self.followup = run.settings.get("origin", "dgbench"), run.method, run.followup
-        self.chosen_sources = "sources" in run.settings
+        self.dataset, self.backbone, self.protocol = run.dataset, run.settings["backbone"], run.protocol
+        self.origin, self.algorithm = run.settings.get("origin", "dgbench"), run.method
+        self.followup, self.chosen_sources = run.followup.group if run.followup else None, run.chosen_sources
 
     @property
     def label(self) -> str:
@@ -42,13 +42,13 @@ class Row:
         return {key: value for key, value in self.settings.items() if group_of(key) not in (*groups, "search")}
 
     def order(self) -> tuple:
-        stage = self.settings[self.followup] if self.followup else ""
+        followup = self.settings[self.followup] if self.followup else ""
         ranks = [
             known.index(name) if name in known else len(known)
-            for known, name in ((ORDER, self.algorithm), (FOLLOWUP_ORDER, stage))
+            for known, name in ((ORDER, self.algorithm), (FOLLOWUP_ORDER, followup))
         ]
         numbers = [(key, value) for key, value in sorted(self.settings.items()) if isinstance(value, int | float)]
-        return ranks[0], self.algorithm, ranks[1], stage, numbers, self.variant
+        return ranks[0], self.algorithm, ranks[1], followup, numbers, self.variant
 
 
 def text(value: Any) -> str:
@@ -74,7 +74,7 @@ def group_rows(records: list[Record], tune: Sequence[str] = ()) -> list[Row]:
         settings = run.settings | ({"draw": run.draw} if run.followup else {})
         for name in ["sources"] if run.followup else ["sources", *tune]:  # chosen sources make columns, not rows
             settings.pop(name, None)
-        identity = key_of(settings, "sources" in run.settings)
+        identity = key_of(settings, run.chosen_sources)
         groups[identity].append(record)
         settings_of[identity] = settings
     rows = [row for identity, group in groups.items() for row in _by_search(settings_of[identity], group, tune)]

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -43,6 +43,13 @@ def power(effect: float, n: int, alpha: float) -> float:
 
     missed = nctdtr(n - 1, effect * math.sqrt(n), stdtrit(n - 1, 1 - alpha / 2))
     return 1.0 if math.isnan(missed) else 1 - missed  # SciPy gives NaN where a miss is too unlikely to represent
+
+
+def within(result: Comparison, baseline: float) -> Comparison:
+    """With no difference beyond 100 points, and no detectable gap that a score cannot reach from that baseline."""
+    low, high = (float(np.clip(end, -100, 100)) for end in (result.low, result.high))
+    possible = result.detectable <= max(baseline, 100 - baseline)
+    return replace(result, low=low, high=high, detectable=result.detectable if possible else math.nan)
 
 
 def compare(differences: Sequence[Sequence[float]]) -> list[Comparison]:

@@ -43,12 +43,16 @@ def against_erm(sheet: Sheet) -> Table | None:
                 interval(result),
                 EMPTY if math.isnan(result.p_holm) else f"{result.p_holm:.2g}",
                 verdict(result),
-                EMPTY if math.isnan(result.detectable) else f"{result.detectable:.1f}",
+                EMPTY
+                if math.isnan(needed)
+                else "none"
+                if math.isnan(result.detectable)
+                else f"{result.detectable:.1f}",
                 EMPTY if math.isnan(needed) else f"over {MOST_SEEDS:,}" if math.isinf(needed) else f"about {needed}",
             ]
         )
         table.data.append(identity(sheet, row) | asdict(result))
-    if any(not math.isnan(result.detectable) for result in results.values()):
+    if any(not math.isnan(result.seeds_needed) for result in results.values()):
         table.notes.append(
             "Detectable: the true gap that these seeds would find 80% of the time. "
             "Seeds needed: how many would find the observed gap as often. Both are rough when seeds are few."

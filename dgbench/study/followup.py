@@ -1,7 +1,7 @@
 """Running an adaptation or an attack on a trained model, and recording its score on each target."""
 
 import time
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,59 +10,61 @@ import torch
 from dgbench import components
 from dgbench.adaptation.base import Target
 from dgbench.algorithms.base import Algorithm
+from dgbench.observers.recorder import Recorder
 from dgbench.pipeline.transfer import to_device
-from dgbench.pipeline.views import at_fixed_size, chunks
-from dgbench.progress import bar
 from dgbench.run import Run
 from dgbench.store import Record
-from dgbench.training.evaluate import Score, note_scores, save_confusions, score
+from dgbench.training.evaluate import Score, predict, score
 from dgbench.training.hardware import seed_generators, threads
-from dgbench.training.model import load_weights
 from dgbench.training.setup import Setup
-
-
-def with_live_norms(run: Run) -> Run:
-    """The run as its stage needs the model built."""
-    live = run.followup and getattr(components.locate(run[f"{run.followup}._target_"]), "live_batch_norm", False)
-    return run.changed({"freeze_bn": False}) if live else run
+from dgbench.training.state import Weights, restore
 
 
 def make_method(run: Run, model: Algorithm) -> Any:
     assert run.followup is not None
-    return components.build({key: value for key, value in run.group(run.followup).items() if key != "setting"}, model)
+    options = {key: value for key, value in run.followup.options.items() if key != "setting"}
+    return components.build(replace(run.followup, options=options), model)
 
 
-def adapted_score(setup: Setup, rows: np.ndarray) -> Score:
+def adapted_score(setup: Setup, rows: np.ndarray) -> tuple[Score, list[str]]:
+    """With what a table should say of it."""
     # The catalog is sorted by class, so the images are put in an order that only their content decides.
-    rows = rows[np.argsort(setup.dataset.catalog.table.content.to_numpy()[rows], kind="stable")]
     order, ordinary, strong = np.random.default_rng(setup.run.seed).spawn(3)
-    target = Target(setup.views, order.permutation(rows), ordinary, strong)
-    return score(make_method(setup.run, setup.algorithm).logits(target, setup.sampler), setup.labels[target.rows])
+    shown = order.permutation(np.argsort(setup.dataset.catalog.table.content.to_numpy()[rows], kind="stable"))
+    target, method = Target(setup.views, rows[shown], ordinary, strong), make_method(setup.run, setup.algorithm)
+    return score(method.logits(target, setup.sampler)[shown.argsort()], setup.labels[rows]), method.notes(target)
 
 
-def attacked_score(setup: Setup, rows: np.ndarray) -> Score:
-    attack, views = make_method(setup.run, setup.algorithm), setup.views
-    logits = []
-    for part in bar(list(chunks(rows, views.chunk)), "attacking"):
-        x = attack.perturb(views.plain(part), to_device(setup.labels[part], setup.device))
-        logits.append(at_fixed_size(setup.algorithm, x, views.chunk))
-    return score(torch.cat(logits), setup.labels[rows])
+def attacked_score(setup: Setup, rows: np.ndarray) -> tuple[Score, list[str]]:
+    attack = make_method(setup.run, setup.algorithm)
+
+    @torch.enable_grad()
+    def attacked(part: np.ndarray) -> torch.Tensor:
+        return attack.perturb(setup.views.plain(part), to_device(setup.labels[part], setup.device))
+
+    (logits,) = predict(setup.algorithm, attacked, [rows], setup.views.chunk, sample=setup.views.plain)
+    return score(logits, setup.labels[rows]), []
 
 
-def run_followup(record: Record, weights: Path) -> None:
+def run_followup(record: Record, weights: Weights) -> None:
     run, start = record.run, time.monotonic()
+    assert run.followup is not None
+    is_attack = run.followup.group == "attack"
     parts, scores = {}, []
     for name in run.targets:  # each starts from the source weights
-        setup = Setup(with_live_norms(run), blank=True)
-        load_weights(setup.algorithm, weights)
-        parts[name, "in"] = rows = setup.parts[name, "in"]
+        # bf16 would round a small perturbation away.
+        setup = Setup(run.changed({"precision": "fp32"}) if is_attack else run, blank=True)
+        restore(setup.algorithm, weights)
+        parts[name, "in"] = rows = setup.fold.scored[name, "in"]
         seed_generators(setup.device, run.seed, "stage")
         with threads(setup.threads):
-            scores.append((adapted_score if run.followup == "adapt" else attacked_score)(setup, rows))
+            result, notes = (attacked_score if is_attack else adapted_score)(setup, rows)
+        scores.append(result)
+        record.notes += notes
+    recorder = Recorder(record, setup, parts)
     if all(np.isfinite(result.loss) for result in scores):
-        save_confusions(record, [note_scores(record, 0, parts, scores, {})])
-        record.state = "done"
+        recorder.add(0, scores, {})
     else:
-        record.state, record.cause = "diverged", "the predictions were not finite"
-    record.environment, record.seconds, record.progress = setup.environment, time.monotonic() - start, 1.0
-    record.save()
+        record.cause = "the predictions were not finite"
+    record.seconds, record.progress = time.monotonic() - start, 1.0
+    recorder.finish()

@@ -1,15 +1,25 @@
 """Running a study: skip what is finished, launch the rest, and say what became of it."""
 
+import os
+import time
+import uuid
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
+import torch
 from filelock import Timeout
 
-from dgbench import store
+from dgbench import components, store
 from dgbench.errors import require
+from dgbench.launchers.base import Launcher
+from dgbench.launchers.gpus import free_gpu
+from dgbench.places import cache_dir
 from dgbench.progress import bar, count, say
 from dgbench.run import Run
+from dgbench.study.callbacks import around_study
 from dgbench.study.expand import Study, expand, needs_work
-from dgbench.study.launchers import launch
 from dgbench.study.plan import announce
 from dgbench.study.preflight import preflight
 from dgbench.study.runner import TRACEBACK, execute
@@ -17,39 +27,40 @@ from dgbench.study.status import outcome_line
 from dgbench.training.hardware import choose_device
 
 
-def run_study(*overrides: str, study: str | None = None) -> list[store.Record]:
+def run_study(*overrides: str, study: str | None = None, config_dir: str | Path | None = None) -> list[store.Record]:
     """Run what `dgbench [-cn STUDY] OVERRIDES...` would. Raises UserError at the end if a run did not finish."""
-    expanded = expand(overrides, study)
+    expanded = expand(overrides, study, config_dir=config_dir)
     records = carry_out(expanded)
     check_finished(expanded, records)
     return records
 
 
-def carry_out(study: Study) -> list[store.Record]:
-    to_do = study.to_do()
+def carry_out(study: Study, multirun: bool = False) -> list[store.Record]:
+    composer, to_do = study.composer, study.to_do()
+    launcher: Launcher | None = components.build(composer.launcher) if composer.launcher else None
+    remote = bool(launcher and launcher.remote)
     if to_do:
-        preflight(to_do, strict=study.launcher == "slurm")
-        if study.launcher != "slurm":
-            choose_device(to_do[0].request["device"])
-    announce(study, to_do)
-    for run in bar(to_do, "listing runs"):
-        _list_as_pending(run)
+        preflight(to_do, strict=remote)
+        if not remote:
+            choose_device(to_do[0].request.device)
+    announce(study, to_do, estimated=not remote)  # a login node says nothing about the cluster's speed
     attempts = {}  # a failure may have been unable to write its own record
-    if study.launcher == "basic":
-        for number, run in enumerate(bar(to_do, "study", unit="run", smoothing=0, disable=len(to_do) < 2), 1):
-            attempts[run.id] = execute(run)
-            say(f"[{number}/{len(to_do)}] {outcome_line(attempts[run.id])}")
-    else:
-        _launch_all(study, to_do)
-    for run in to_do:
-        if store.find(run).live_state() == "running":
-            say(f"Waiting for {run}, which another process is running")
-            with store.lock(run.folder):
-                attempts.pop(run.id, None)
-    return [
-        attempts[run.id] if run.id in attempts and attempts[run.id].state == "failed" else store.find(run)
-        for run in study.runs
-    ]
+    with around_study(composer.callbacks, composer.whole, multirun or composer.is_sweep):
+        for run in bar(to_do, "listing runs"):
+            _list_as_pending(run)
+        if launcher:
+            _launch_all(launcher, to_do)
+        else:
+            for number, run in enumerate(bar(to_do, "study", unit="run", smoothing=0, disable=len(to_do) < 2), 1):
+                attempts[run.id] = execute(run)
+                say(f"[{number}/{len(to_do)}] {outcome_line(attempts[run.id])}")
+        for run in to_do:
+            if not (run.id in attempts and attempts[run.id].finished) and store.find(run).live_state() == "running":
+                say(f"Waiting for {run}, which another process is running")
+                with store.lock(run.folder):
+                    attempts.pop(run.id, None)
+    failed = {id: record for id, record in attempts.items() if record.state == "failed"}
+    return [failed.get(run.id) or store.find(run) for run in study.runs]
 
 
 def _list_as_pending(run: Run) -> None:
@@ -60,12 +71,29 @@ def _list_as_pending(run: Run) -> None:
             store.Record(run, run.folder).save()
 
 
-def _launch_all(study: Study, runs: list[Run]) -> None:
+def run_job(directory: str, runs: list[Run], share_gpus: bool) -> None:
+    """What a launcher calls, in another process."""
+    os.chdir(directory)
+    for run in runs:
+        if share_gpus and run.request.device in ("auto", "cuda") and torch.cuda.device_count():
+            with free_gpu(cache_dir(run.request) / "gpus", torch.cuda.device_count()) as index:
+                record = execute(run.requested(replace(run.request, device=f"cuda:{index}")))
+                torch.cuda.empty_cache()
+        else:
+            record = execute(run)
+        say(outcome_line(record))
+
+
+def _launch_all(launcher: Launcher, runs: list[Run]) -> None:
     while runs:
-        launch(study, runs)
-        # A process that crashes takes its launcher's waiting runs with it. They get another start.
+        request = runs[0].request
+        size = min(len(runs), request.max_jobs or launcher.most_jobs())
+        jobs = [partial(run_job, os.getcwd(), runs[number::size], not launcher.remote) for number in range(size)]
+        name = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
+        crashed = launcher.launch(jobs, Path(request.results_dir).absolute() / ".launches" / name)
+        # A process that crashes takes its waiting runs with it. They get another start.
         waiting = [run for run in runs if store.find(run).state == "pending"]
-        runs = waiting if len(waiting) < len(runs) else []
+        runs = waiting if crashed and len(waiting) < len(runs) else []
 
 
 def check_finished(study: Study, records: list[store.Record]) -> None:

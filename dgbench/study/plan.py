@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
 from dgbench import store
 from dgbench.errors import describe
 from dgbench.files import human_size
 from dgbench.hashing import digest
-from dgbench.pipeline.cache import cache_path, entry_type
+from dgbench.pipeline.cache import cache_path, entry_bytes
 from dgbench.pipeline.sampler import VIEWS
 from dgbench.progress import bar, count, human_time, say
 from dgbench.run import Run
@@ -31,22 +32,22 @@ class Plan:
     results_bytes: int = 0
     cache_bytes: int = 0
     hardware: str = ""
-    stages: int = 0  # adaptations and attacks; the time covers only their source models
+    followups: int = 0  # adaptations and attacks; the time covers only their source models
 
     def __str__(self) -> str:
         lines = [f"{count(self.runs, 'run')}: {self.runs - self.to_do:,} done, {self.to_do:,} to do"]
         if self.hardware:
-            stages = f", plus {count(self.stages, 'adaptation or attack run')}" if self.stages else ""
-            lines.append(f"Time: about {human_time(self.seconds)} on {self.hardware}, one run at a time{stages}")
+            followups = f", plus {count(self.followups, 'adaptation or attack run')}" if self.followups else ""
+            lines.append(f"Time: about {human_time(self.seconds)} on {self.hardware}, one run at a time{followups}")
             lines.append(
                 f"Disk: {human_size(self.results_bytes)} of results, {human_size(self.cache_bytes)} of new caches"
             )
         return "\n".join(lines)
 
 
-def plan_study(*overrides: str, study: str | None = None) -> Plan:
+def plan_study(*overrides: str, study: str | None = None, config_dir: str | Path | None = None) -> Plan:
     """Count and time what `dgbench [-cn STUDY] OVERRIDES...` would run."""
-    expanded = expand(overrides, study, outline=True)
+    expanded = expand(overrides, study, outline=True, config_dir=config_dir)
     to_do = expanded.to_do()
     preflight(to_do, blank=True)
     return estimate(expanded, to_do)
@@ -54,15 +55,16 @@ def plan_study(*overrides: str, study: str | None = None) -> Plan:
 
 def _kind(run: Run) -> str:
     """Runs of one kind train an image in the same time."""
-    keys = ("algorithm", "backbone", "dataset.image_size", "frozen", "freeze_bn", "precision", "augment")
-    return digest([[run[key] for key in keys], run.settings["batch_size"], run["frozen"] and run.group("backbone")])
+    training = run.training
+    model = [run.algorithm.name, run.backbone.name, training.frozen and run.backbone.options, training.freeze_bn]
+    return digest([model, run.image_size, training.precision, run.settings["augment"], run.settings["batch_size"]])
 
 
 def estimate(study: Study, to_do: list[Run]) -> Plan:
-    plan = Plan(len(study.runs), len(to_do), stages=sum(bool(run.followup) for run in to_do))
+    plan = Plan(len(study.runs), len(to_do), followups=sum(bool(run.followup) for run in to_do))
     if not to_do:
         return plan
-    device = choose_device(to_do[0].request["device"])
+    device = choose_device(to_do[0].request.device)
     plan.hardware = f"this machine's {device.type.upper()} ({describe_machine(device)['hardware']})"
     sources = {run.source_run.id: run.source_run for run in to_do if run.followup}
     training = [run for run in to_do if not run.followup] + [
@@ -73,17 +75,17 @@ def estimate(study: Study, to_do: list[Run]) -> Plan:
     for run in training:
         pace = paces[_kind(run)]
         plan.seconds += RUN_OVERHEAD + _training_seconds(study, run, pace) * (1 - store.find(run).progress % 1)
-        plan.results_bytes += RECORD_BYTES + pace.weights * bool(run.request["keep_weights"] or run.id in sources)
+        plan.results_bytes += RECORD_BYTES + pace.weights * bool(run.request.keep_weights or run.id in sources)
     caches = {}
-    for run in {(run["dataset.digest"], _kind(run)): run for run in training}.values():
-        dataset, size, pace = study.datasets[run["dataset.digest"]], run["dataset.image_size"], paces[_kind(run)]
+    for run in {(run.data_digest, _kind(run)): run for run in training}.values():
+        dataset, size, pace = study.datasets[run.data_digest], run.image_size, paces[_kind(run)]
         images = len(dataset.catalog.table)
         if "image" not in dataset.catalog.table:
             caches[cache_path(dataset.catalog, size, dataset.cache_dir)] = (
                 images * CACHING,
-                images * entry_type(size).itemsize,
+                images * entry_bytes(size),
             )
-        for view in ("plain", *VIEWS[: 1 + pace.strong_view]) if run["frozen"] else ():
+        for view in ("plain", *VIEWS[: 1 + pace.strong_view]) if run.training.frozen else ():
             caches[feature_views(run, dataset, device).path(view)] = (
                 images * pace.extracted,
                 images * pace.feature_bytes,
@@ -95,24 +97,24 @@ def estimate(study: Study, to_do: list[Run]) -> Plan:
 
 
 def _training_seconds(study: Study, run: Run, pace: Pace) -> float:
-    rows = study.datasets[run["dataset.digest"]].catalog.rows
+    rows = study.datasets[run.data_digest].catalog.rows
     validation = sum(len(rows[name]) for name in run.sources) / 5
-    evaluations = math.ceil((run["steps"] - 1) / run["eval_every"]) + 1
+    evaluations = math.ceil((run.training.steps - 1) / run.training.eval_every) + 1
     scored = evaluations * (validation + sum(len(rows[name]) for name in run.targets))
-    scored += run["steps"] // run.values.get("averaging.interval", math.inf) * validation
-    return run["steps"] * run["batch_size"] * len(run.sources) * pace.trained + scored * pace.scored
+    scored += run.training.steps // run.values.get("averaging.interval", math.inf) * validation
+    return run.training.steps * run.training.batch_size * len(run.sources) * pace.trained + scored * pace.scored
 
 
-def announce(study: Study, to_do: list[Run]) -> None:
-    """Print the study's size, and for a long one its cost."""
-    tuned = [run for run in to_do if not run["frozen"]]
-    pixels = sum(run["steps"] * run["batch_size"] * len(run.sources) * run["dataset.image_size"] ** 2 for run in tuned)
-    if pixels < LONG or study.launcher == "slurm":  # a login node says nothing about the cluster's speed
+def announce(study: Study, to_do: list[Run], estimated: bool) -> None:
+    """Print the study's size and, if `estimated`, a long one's cost."""
+    tuned = [run for run in to_do if not run.training.frozen]
+    pixels = sum(run.training.steps * run.training.batch_size * len(run.sources) * run.image_size**2 for run in tuned)
+    if pixels < LONG or not estimated:
         say(str(Plan(len(study.runs), len(to_do))))
         return
     try:
         say(str(estimate(study, to_do)))
     except Exception as error:  # the runs that share this fault will record it
         say(f"{Plan(len(study.runs), len(to_do))}\nNo estimate, since the probe failed: {describe(error)}")
-    if choose_device(to_do[0].request["device"]).type == "cpu" and tuned[0]["dataset.image_size"] > 64:
+    if choose_device(to_do[0].request.device).type == "cpu" and tuned[0].image_size > 64:
         say("On a CPU, protocol=frozen gives a table in minutes: it trains on cached features of the backbone.")

@@ -3,18 +3,20 @@
 import torch
 
 from dgbench.algorithms.base import Algorithm
-from dgbench.errors import UserError, describe, require
+from dgbench.errors import UserError, require
+from dgbench.failures import describe_with_line
 from dgbench.hashing import digest
+from dgbench.observers.trackers import require_installed
 from dgbench.run import Run
-from dgbench.study.followup import make_method, with_live_norms
+from dgbench.study.followup import make_method
 from dgbench.training.model import CPU, make_algorithm, make_averaging, make_backbone
-from dgbench.training.setup import recipes
+from dgbench.training.setup import augmentations
 
 
 def build_unfed(run: Run, device: torch.device, blank: bool) -> Algorithm:
     """The run's model without its data."""
-    backbone = make_backbone(with_live_norms(run), device, blank)
-    return make_algorithm(run, device, torch.randn(8, backbone.width) if run["frozen"] else backbone)
+    backbone = make_backbone(run, device, blank)
+    return make_algorithm(run, device, torch.randn(8, backbone.width) if run.training.frozen else backbone)
 
 
 def preflight(runs: list[Run], blank: bool = False, strict: bool = True) -> None:
@@ -22,9 +24,11 @@ def preflight(runs: list[Run], blank: bool = False, strict: bool = True) -> None
 
     Unless `strict`, a bug in a method is left to fail that method's runs, which keep its traceback.
     """
+    for tracker in {run.request.tracker for run in runs if run.request.tracker}:
+        require_installed(tracker)
     for run in {digest([run.settings, len(run.sources)]): run for run in runs}.values():
         try:
-            recipes(run)
+            augmentations(run)
             make_averaging(run)
             model = build_unfed(run, CPU, blank)
             if run.followup:
@@ -32,4 +36,4 @@ def preflight(runs: list[Run], blank: bool = False, strict: bool = True) -> None
         except UserError:
             raise
         except Exception as error:
-            require(not strict, f"cannot set up {run}: {describe(error)}")
+            require(not strict, f"cannot set up {run}: {describe_with_line(error)}")

@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 import torch
 
-from dgbench.pipeline.cache import ImageArray, entry_type
+from dgbench.pipeline.cache import ImageArray, canvas_side
 from dgbench.pipeline.sampler import Sampler
 from dgbench.pipeline.views import PixelViews, Views
 from dgbench.run import Run
@@ -16,7 +16,9 @@ from dgbench.study.preflight import build_unfed
 from dgbench.training.evaluate import evaluating, outputs
 from dgbench.training.hardware import choose_device, keep_freed_memory, seed_generators, threads
 from dgbench.training.model import make_backbone
-from dgbench.training.setup import recipes, thread_count
+from dgbench.training.setup import augmentations, thread_count
+from dgbench.training.state import live_weights
+from dgbench.training.update import train_step
 
 
 @dataclass
@@ -58,33 +60,50 @@ def seconds_per_call(function: Callable[[], object], device: torch.device) -> fl
 
 def probe(run: Run) -> Pace:
     keep_freed_memory()
-    device, size = choose_device(run.request["device"]), run["dataset.image_size"]
-    if device.type == "cpu" and size > 64 and not run["frozen"]:  # there, time is proportional to the batch
-        run = run.changed({"batch_size": min(run["batch_size"], 8)})
-    entries = np.zeros(64, entry_type(size))
-    entries["shape"] = size
-    for name in ("plain", "canvas"):
-        entries[name] = np.random.default_rng(0).integers(256, size=entries[name].shape, dtype=np.uint8)
-    views: Views = PixelViews(ImageArray(entries), size, recipes(run), device)
+    device, size = choose_device(run.request.device), run.image_size
+    if device.type == "cpu" and size > 64 and not run.training.frozen:  # there, time is proportional to the batch
+        run = run.changed({"batch_size": min(run.training.batch_size, 8)})
+    sides, random = {"plain": size, "canvas": canvas_side(size)}, np.random.default_rng(0)
+    noise = [
+        {name: random.integers(256, size=(side, side, 3), dtype=np.uint8) for name, side in sides.items()}
+        for _ in range(64)
+    ]
+    views: Views = PixelViews(ImageArray(noise, np.full((64, 2), size)), size, augmentations(run), device)
     model = build_unfed(run, device, blank=True)
 
     def per_image(network: torch.nn.Module) -> float:
         with evaluating(network):
-            return seconds_per_call(lambda: outputs(network, views, np.arange(views.chunk) % 64), device) / views.chunk
+            rows = np.arange(views.chunk) % 64
+            return seconds_per_call(lambda: outputs(network, views.plain, rows, views.chunk), device) / views.chunk
 
     extracted = 0.0
-    if run["frozen"]:
+    if run.training.frozen:
         extracted = per_image(make_backbone(run, device, blank=True))
         views = NoiseFeatures(model.backbone.input_shape[0], device)
-    labels, domains = np.arange(64) % len(run.classes), [np.arange(64)] * len(run.sources)
-    sampler, steps = Sampler(views, labels, domains, run["batch_size"], 0, False, device), count()
+    sampler = Sampler(
+        views=views,
+        labels=np.arange(64) % len(run.classes),
+        domains=[np.arange(64)] * len(run.sources),
+        batch_size=run.training.batch_size,
+        seed=0,
+        class_balanced=False,
+        device=device,
+    )
+    steps = count()
 
     def step() -> None:
-        number = next(steps) % run["steps"]
+        number = next(steps) % run.training.steps
         seed_generators(device, number)
-        model.update(sampler.batch(number, model.strong_view))
+        train_step(model, sampler.batch(number, model.strong_view))
 
     with threads(thread_count(run, model)):
-        trained = seconds_per_call(step, device) / (run["batch_size"] * len(run.sources))
-        weights = sum(value.nbytes for value in model.state_dict().values())
-        return Pace(trained, per_image(model), extracted, 4 * model.backbone.input_shape[0], model.strong_view, weights)
+        trained = seconds_per_call(step, device) / (run.training.batch_size * len(run.sources))
+        weights = sum(value.nbytes for value in live_weights(model).values())
+        return Pace(
+            trained=trained,
+            scored=per_image(model),
+            extracted=extracted,
+            feature_bytes=4 * model.backbone.input_shape[0],
+            strong_view=model.strong_view,
+            weights=weights,
+        )

@@ -8,16 +8,19 @@ from dataclasses import replace
 
 from filelock import Timeout
 
-from dgbench import components, store
+from dgbench import code, store
 from dgbench.errors import describe, require
+from dgbench.failures import describe_with_line
 from dgbench.files import remove_partials, write_bytes
+from dgbench.observers.trackers import Tracker
 from dgbench.progress import say
 from dgbench.run import Run
 from dgbench.selection import kept
+from dgbench.study.callbacks import around_run
 from dgbench.study.expand import needs_work
 from dgbench.study.followup import run_followup
-from dgbench.training.trainer import Trainer
-from dgbench.training.weights import ensure_weights
+from dgbench.study.session import Session
+from dgbench.study.weights import weights_of
 
 TRACEBACK = "error.txt"
 
@@ -34,12 +37,14 @@ def execute(run: Run, wait: bool = False) -> store.Record:
         with store.lock(run.folder, timeout=-1 if wait else 0.2):
             record = store.find(run)
             if not record.finished:
-                record = _attempt(run)
+                record = store.Record(run, run.folder, "running")
+                with around_run(record, execute):
+                    _attempt(record)
     except Timeout:
         return replace(store.find(run), state="running")
     if record.finished and needs_work(record, run) and (choice := kept(record)):
         try:
-            ensure_weights(choice, run.request)
+            weights_of(choice, run.request)
         except Exception as error:
             say(f"{run}: {describe(error)}")
     if time.monotonic() - start > 5:
@@ -47,34 +52,34 @@ def execute(run: Run, wait: bool = False) -> store.Record:
     return record
 
 
-def _attempt(run: Run) -> store.Record:
-    record = store.Record(run, run.folder, "running")
+def _attempt(record: store.Record) -> None:
+    run = record.run
     try:
         remove_partials(run.folder)
         (run.folder / TRACEBACK).unlink(missing_ok=True)
         record.save()
-        components.require_unchanged(run.settings)
-        if run.followup:
-            _run_on_source_model(record)
-        else:
-            trainer = Trainer(record)
-            trainer.resume()
-            trainer.train()
-            trainer.finish()
+        code.require_unchanged(run.components.values())
+        (_follow_up if run.followup else _train)(record)
     except Exception as error:
-        record.state, record.cause = "failed", describe(error)
+        record.state, record.cause = "failed", describe_with_line(error)
         with suppress(OSError):  # the disk may be what failed
             record.save()
             write_bytes(run.folder / TRACEBACK, traceback.format_exc().encode())
-    return record
 
 
-def _run_on_source_model(record: store.Record) -> None:
-    request = record.run.request | {"keep_weights": True}
-    source = execute(replace(record.run.source_run, request=request), wait=True)
+def _train(record: store.Record) -> None:
+    session, tracker = Session(record), record.run.request.tracker
+    session.resume()
+    session.train(others=[Tracker(tracker, record)] if tracker else [])
+    session.finish()
+
+
+def _follow_up(record: store.Record) -> None:
+    request = replace(record.run.request, keep_weights=True)
+    source = execute(record.run.source_run.requested(request), wait=True)
     require(source.finished, f"the source model failed: {source.cause}")
     if choice := kept(source):
-        run_followup(record, ensure_weights(choice, request))
+        run_followup(record, weights_of(choice, request))
     else:
         record.state, record.cause = "diverged", "the source model diverged"
         record.save()

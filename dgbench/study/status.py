@@ -14,7 +14,7 @@ STATES = ("done", "diverged", "running", "interrupted", "failed", "pending")
 
 def outcome_line(record: store.Record) -> str:
     if record.state != "done":
-        return f"{record.run}: {record.state}{': ' * bool(record.cause)}{record.cause}"
+        return ": ".join(filter(None, [str(record.run), record.state, record.cause]))
     choice = None if record.run.followup else kept(record)
     validation = f", source validation {choice.score:.1%} at step {choice.step}" if choice else ""
     return f"{record.run}: {human_time(record.seconds)}{validation}"
@@ -25,11 +25,11 @@ def seconds_left(records: list[store.Record]) -> float | None:
 
     def kinds(record: store.Record) -> list[tuple]:
         run = record.run
-        kind = (run["backbone"], run["protocol"], run["dataset"], run.followup and run[run.followup], run.method)
+        kind = (run.backbone.name, run.protocol, run.dataset, run.followup and run.followup.name, run.method)
         return [kind[:length] for length in range(len(kind), 1, -1)]
 
     def work(record: store.Record) -> int:
-        return record.run["steps"] * record.run["batch_size"] * len(record.run.sources)
+        return record.run.training.steps * record.run.training.batch_size * len(record.run.sources)
 
     paces = defaultdict(list)
     for record in records:
@@ -61,7 +61,8 @@ def status(folder: Path) -> str:
             causes[state, record.cause].append(record)
     for (state, cause), group in causes.items():
         lines += [f"  {state}: {cause}", *(f"    {record.run} ({record.folder})" for record in group[:5])]
-        lines += [f"    and {len(group) - 5} more"] * (len(group) > 5)
+        if len(group) > 5:
+            lines.append(f"    and {len(group) - 5} more")
     if not all(record.finished for record in records):
         left, parallel = seconds_left(records), max(1, counts["running"])
         if left is None:

@@ -10,62 +10,71 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dgbench.datasets.splits import Split
-from dgbench.files import atomic
-from dgbench.pipeline.views import Views, at_fixed_size, chunks
+from dgbench.algorithms.base import Algorithm
+from dgbench.pipeline.views import at_fixed_size, chunks
 from dgbench.progress import bar
-from dgbench.store import CONFUSION, Record
+from dgbench.training.state import restore, snapshot
+
+Load = Callable[[np.ndarray], Tensor]  # from rows to inputs
 
 
 class Score(NamedTuple):
     accuracy: float
     loss: float
-    confusion: np.ndarray  # [true class, predicted class]
+    predicted: np.ndarray
+    confidence: np.ndarray
 
 
 @contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
-    was_training = model.training
+    """Afterwards each module is in the mode that the method left it in."""
+    modes = {module: module.training for module in model.modules()}
     model.eval()
     try:
         yield
     finally:
-        model.train(was_training)
+        for module, training in modes.items():
+            module.training = training
 
 
-def outputs(function: Callable[[Tensor], Tensor], views: Views, rows: np.ndarray) -> Tensor:
-    parts = bar(chunks(rows, views.chunk), "evaluating", total=math.ceil(len(rows) / views.chunk))
-    return torch.cat([at_fixed_size(function, views.plain(part), views.chunk) for part in parts])
+def _in_chunks(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    return bar(chunks(rows, size), "evaluating", total=math.ceil(len(rows) / size))
+
+
+def outputs(function: Callable[[Tensor], Tensor], load: Load, rows: np.ndarray, chunk: int) -> Tensor:
+    """Of a function that treats each image alone."""
+    return torch.cat([at_fixed_size(function, load(part), chunk) for part in _in_chunks(rows, chunk)])
+
+
+def _predicts_each_alone(model: Algorithm, x: Tensor) -> bool:
+    if type(model).predict is not Algorithm.predict:
+        return False
+    first, second = (model.predict(torch.cat([x, other]))[0] for other in (x, 1 - x))
+    return torch.allclose(first, second, rtol=0, atol=0, equal_nan=True)
+
+
+@torch.no_grad()
+def predict(
+    model: Algorithm, load: Load, parts: list[np.ndarray], chunk: int, sample: Load | None = None
+) -> list[Tensor]:
+    """The logits of each part. No part's images affect another's, or the model.
+
+    One image is loaded to try the model on, by `sample` if `load` is costly or draws at random.
+    """
+    with evaluating(model):
+        if _predicts_each_alone(model, (sample or load)(parts[0][:1])):  # then they may share batches, which is faster
+            return list(outputs(model.predict, load, np.concatenate(parts), chunk).split(list(map(len, parts))))
+        weights, logits = snapshot(model), []
+        for rows in parts:
+            order = np.random.default_rng(0).permutation(len(rows))  # rows may be sorted by class
+            batches = np.array_split(rows[order], math.ceil(len(rows) / chunk))
+            shuffled = torch.cat([model.predict(load(batch)) for batch in bar(batches, "evaluating")])
+            logits.append(shuffled[order.argsort()])
+            restore(model, weights)
+        return logits
 
 
 def score(logits: Tensor, labels: np.ndarray) -> Score:
-    logits, classes = logits.cpu(), logits.shape[1]
-    confusion = np.bincount(labels * classes + logits.argmax(1).numpy(), minlength=classes**2).reshape(classes, classes)
-    loss = F.cross_entropy(logits, torch.from_numpy(labels)).item()
-    return Score(int(confusion.trace()) / len(labels), loss, confusion.astype(np.int32))
-
-
-def evaluate(model: nn.Module, views: Views, labels: np.ndarray, parts: Split) -> list[Score]:
-    with evaluating(model):
-        logits = outputs(model, views, np.concatenate(list(parts.values())))
-    pieces = logits.split([len(rows) for rows in parts.values()])
-    return [score(piece, labels[rows]) for piece, rows in zip(pieces, parts.values(), strict=True)]
-
-
-def _stored(value: float) -> float | None:
-    return float(f"{value:.6g}") if math.isfinite(value) else None  # JSON has no NaN
-
-
-def note_scores(record: Record, step: int, parts: Split, scores: list[Score], terms: dict[str, float]) -> np.ndarray:
-    """Add an evaluation to the record, and return its confusion counts."""
-    record.parts, record.sizes = [list(part) for part in parts], [len(rows) for rows in parts.values()]
-    record.steps.append(step)
-    record.accuracy.append([result.accuracy for result in scores])
-    record.loss.append([_stored(result.loss) for result in scores])
-    record.training.append({name: _stored(value) for name, value in terms.items()})
-    return np.stack([result.confusion for result in scores])
-
-
-def save_confusions(record: Record, confusions: list[np.ndarray]) -> None:
-    with atomic(record.folder / CONFUSION) as file:
-        np.savez_compressed(file, counts=np.array(confusions))
+    logits = logits.float().cpu()
+    predicted, loss = logits.argmax(1).numpy(), F.cross_entropy(logits, torch.from_numpy(labels)).item()
+    return Score(int((predicted == labels).sum()) / len(labels), loss, predicted, logits.softmax(1).amax(1).numpy())

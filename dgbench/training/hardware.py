@@ -12,17 +12,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from dgbench.config.rules import check_values
 from dgbench.errors import require
 from dgbench.hashing import seed_hash
+from dgbench.rules import DEVICE, checked
+from dgbench.torch_private import cpu_has_bf16
+from dgbench.training.gpus import require_kernels, require_none_unused
 
 
 def choose_device(name: str) -> torch.device:
-    check_values({"device": name})
+    checked("device", name, DEVICE)
+    if name != "cpu" and not torch.cuda.is_available():
+        require_none_unused()
     device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
     if device.type == "cuda":
         count = torch.cuda.device_count()
         require((device.index or 0) < count, f"device={name} is not available: torch sees {count} GPUs")
+        require_kernels(device)
         torch.cuda.set_device(device.index or 0)
         torch.backends.cudnn.deterministic = True  # so that a run can be repeated and resumed exactly
     return device
@@ -32,7 +37,7 @@ def has_bf16(device: torch.device) -> bool:
     """In hardware. Emulated, it is slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    return cpu_has_bf16()
 
 
 @cache

@@ -4,37 +4,42 @@ from typing import Any
 
 import torch
 
-from dgbench import components
+from dgbench import code, components
 from dgbench.algorithms.base import Algorithm
 from dgbench.backbones.build import is_small
-from dgbench.backbones.wrapper import Backbone
-from dgbench.datasets.dataset import Dataset, dataset_of
-from dgbench.pipeline.features import FeatureViews
+from dgbench.datasets.dataset import Dataset, cast_of, dataset_of
+from dgbench.pipeline.cache import images_of
+from dgbench.pipeline.features import Extractor, FeatureViews
 from dgbench.pipeline.parameters import Augmentation
 from dgbench.pipeline.sampler import VIEWS, Sampler
 from dgbench.pipeline.views import PixelViews, Views
-from dgbench.run import Run
+from dgbench.run import Component, Run
 from dgbench.training.hardware import choose_device, describe_machine, has_bf16, keep_freed_memory
-from dgbench.training.model import make_algorithm, make_backbone
+from dgbench.training.model import make_algorithm, make_backbone, uses_bf16
 
 
-def recipes(run: Run) -> dict[str, Augmentation]:
-    recipe = {"_target_": "dgbench.pipeline.parameters.Augmentation"}
-    return {view: components.build(recipe | run.group(f"augment.{view}")) for view in VIEWS}
+def augmentations(run: Run) -> dict[str, Augmentation]:
+    target = f"{Augmentation.__module__}.Augmentation"
+    return {view: components.build(Component(target, run.group(f"augment.{view}"))) for view in VIEWS}
 
 
 def thread_count(run: Run, model: Algorithm) -> int:
     # Sums are split by thread, so only a fixed count gives the same bits under every launcher.
-    return run.request["threads"] or (1 if is_small(model.backbone) else torch.get_num_threads())
+    return run.request.threads or (1 if is_small(model.backbone) else torch.get_num_threads())
+
+
+def pixel_views(run: Run, dataset: Dataset, device: torch.device) -> PixelViews:
+    return PixelViews(images_of(dataset), run.image_size, augmentations(run), device)
 
 
 def feature_views(run: Run, dataset: Dataset, device: torch.device) -> FeatureViews:
-    def source() -> tuple[PixelViews, Backbone]:
-        return PixelViews(dataset.images, run["dataset.image_size"], recipes(run), device), make_backbone(run, device)
+    def extractor() -> Extractor:
+        backbone = make_backbone(run, device)
+        return Extractor(pixel_views(run, dataset, device), backbone, uses_bf16(run, backbone, device))
 
-    shared = [run.group("backbone"), run["dataset.image_size"], run["precision"], has_bf16(device)]
+    shared = [run.group("backbone"), run.image_size, run.training.precision, has_bf16(device)]
     identity = {view: [*shared, run.group(f"augment.{view}")] for view in ("plain", *VIEWS)}
-    return FeatureViews(dataset, source, identity, device)
+    return FeatureViews(dataset, extractor, identity, device)
 
 
 class Setup:
@@ -44,26 +49,32 @@ class Setup:
         """`blank` skips the pretrained weights, for a caller that loads others."""
         keep_freed_memory()
         self.run, self.dataset = run, dataset_of(run)
-        self.device = device = choose_device(run.request["device"])
-        self.labels = self.dataset.catalog.labels
-        self.parts = self.dataset.scored_parts(run)
-        training = self.dataset.training_parts(run)
-        if run["frozen"]:
+        self.device = device = choose_device(run.request.device)
+        self.labels, self.fold = self.dataset.catalog.labels, self.dataset.fold(cast_of(run))
+        training = list(self.fold.training.values())
+        if run.training.frozen:
             self.views = features = feature_views(run, self.dataset, device)
             self.algorithm = make_algorithm(run, device, torch.cat([features.plain(rows) for rows in training]))
             features.prepare(VIEWS[: 1 + self.algorithm.strong_view])
             bf16 = features.bf16
         else:
-            self.algorithm = make_algorithm(run, device, make_backbone(run, device, blank))
-            self.views = pixels = PixelViews(self.dataset.images, run["dataset.image_size"], recipes(run), device)
-            if run.request.get("data_on_device"):
-                pixels.keep_on_device(len(self.labels))
-            bf16 = self.algorithm.backbone.bf16
+            backbone = make_backbone(run, device, blank)
+            bf16 = uses_bf16(run, backbone, device)
+            self.algorithm = make_algorithm(run, device, backbone)
+            self.views = pixels = pixel_views(run, self.dataset, device)
+            if run.request.data_on_device:
+                pixels.keep_on_device()
         self.sampler = Sampler(
-            self.views, self.labels, training, run["batch_size"], run.seed, run["class_balanced"], device
+            views=self.views,
+            labels=self.labels,
+            domains=training,
+            batch_size=run.training.batch_size,
+            seed=run.seed,
+            class_balanced=run.training.class_balanced,
+            device=device,
         )
         self.threads = thread_count(run, self.algorithm)
-        self.environment: dict[str, Any] = describe_machine(device) | {
-            "precision": "bf16" if bf16 else "fp32",
-            "threads": self.threads,
-        }
+        packages = code.installed_packages([part.target for part in run.components.values()])
+        self.environment: dict[str, Any] = (
+            packages | describe_machine(device) | {"precision": "bf16" if bf16 else "fp32", "threads": self.threads}
+        )

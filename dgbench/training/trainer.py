@@ -1,143 +1,116 @@
-"""The one training loop."""
+"""The one training loop. It steps and evaluates; what is recorded, saved and shown is up to its observers."""
 
 import math
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dgbench.averaging.base import Weights
-from dgbench.files import atomic
-from dgbench.progress import bar
-from dgbench.selection import kept, validation
-from dgbench.store import CHECKPOINT, Record
-from dgbench.training.evaluate import evaluate, note_scores, save_confusions
+from dgbench.averaging.base import Moment, refresh_batch_norms
+from dgbench.training.evaluate import Score, predict, score
 from dgbench.training.hardware import seed_generators, threads
-from dgbench.training.model import make_averaging, save_weights, snapshot
+from dgbench.training.model import make_averaging
 from dgbench.training.setup import Setup
+from dgbench.training.state import live_weights, load_method_state, method_state, restore, snapshot
+from dgbench.training.update import train_step
 
-PROGRESS_SECONDS = 10
+
+class Observer:
+    """Watches a trainer, and never changes what it computes."""
+
+    @contextmanager
+    def watching(self, trainer: "Trainer", until: int) -> Iterator[None]:
+        """Around the loop."""
+        yield
+
+    def on_evaluation(self, trainer: "Trainer", scores: list[Score], terms: dict[str, float]) -> None:
+        """The model holds the weights that were scored, and `trainer.step` is the step just taken."""
+
+    def on_step(self, trainer: "Trainer") -> None:
+        """`trainer.step` is the number of steps taken."""
 
 
 class Trainer:
-    def __init__(self, record: Record, keep_step: int | None = None) -> None:
-        """It keeps the weights of `keep_step` if given, or else those that the protocol selects, if asked to."""
-        self.record, self.run, self.keep_step = record, record.run, keep_step
-        self.setup = Setup(self.run)
-        self.algorithm, self.averaging = self.setup.algorithm, make_averaging(self.run)
-        record.environment = self.setup.environment
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.run, self.algorithm = setup, setup.run, setup.algorithm
+        self.averaging = make_averaging(setup.run)
         self.step = 0
-        self.totals: dict[str, Tensor] = {}  # of the method's terms since the last evaluation
-        self.confusions: list[np.ndarray] = []
-        self.best: tuple[int, Weights] | None = None
+        self.totals: dict[str, tuple[Tensor, int]] = {}  # each term's sum and count since the last evaluation
         self.diverged = False
 
-    def train(self, until: int | None = None) -> None:
+    def train(self, observers: Sequence[Observer] = (), until: int | None = None) -> None:
         """Run up to, but not including, step `until`; by default to the end."""
-        record, steps = self.record, self.run["steps"]
-        until = steps if until is None else until
-        clock = reported = saved = time.monotonic()
-        with (
-            threads(self.setup.threads),
-            bar(None, str(self.run), total=until, initial=self.step, unit="step") as progress,
-        ):
+        training = self.run.training
+        until = training.steps if until is None else until
+        with threads(self.setup.threads), ExitStack() as stack:
+            for observer in observers:
+                stack.enter_context(observer.watching(self, until))
             while self.step < until and not self.diverged:
-                evaluations = len(record.steps)
-                self._advance()
-                if len(record.steps) > evaluations:
-                    progress.set_postfix_str(f"source validation {validation(record)[-1]:.1%}", refresh=False)
-                progress.update()
-                now = time.monotonic()
-                record.seconds, record.progress, clock = record.seconds + now - clock, self.step / steps, now
-                if now - saved >= self.run.request["checkpoint_seconds"] and self.step < until and not self.diverged:
-                    self.save_checkpoint()
-                    saved = time.monotonic()
-                if now - reported >= PROGRESS_SECONDS:
-                    record.save()
-                    reported = now
+                self._update()
+                if self.step % training.eval_every == 0 or self.step == training.steps - 1:
+                    self._evaluate(observers)
+                self.step += 1
+                for observer in observers:
+                    observer.on_step(self)
 
-    def _advance(self) -> None:
-        step, setup = self.step, self.setup
-        batch = setup.sampler.batch(step, self.algorithm.strong_view)
-        seed_generators(setup.device, self.run.seed, step)
-        for name, value in self.algorithm.update(batch).items():
-            self.totals[name] = self.totals.get(name, 0) + torch.as_tensor(value).detach().mean(dtype=torch.float64)
-        self.averaging.after_step(step, self.algorithm.state_dict, self._validation_loss)
-        if step % self.run["eval_every"] == 0 or step == self.run["steps"] - 1:
-            with self.averaged():
-                self._evaluate()
-        self.step += 1
+    def _update(self) -> None:
+        batch = self.setup.sampler.batch(self.step, self.algorithm.strong_view)
+        if self.step == self.run.training.head_steps:
+            self.averaging.before_backbone_trains(self._moment())
+        seed_generators(self.setup.device, self.run.seed, self.step)
+        for name, value in train_step(self.algorithm, batch).items():
+            total, steps = self.totals.get(name, (0, 0))
+            self.totals[name] = total + torch.as_tensor(value).detach().mean(dtype=torch.float64), steps + 1
+        self.averaging.after_step(self._moment())
+
+    def _moment(self) -> Moment:
+        return Moment(self.step, lambda: live_weights(self.algorithm), self._validation_loss)
+
+    def scores(self, parts: list[np.ndarray]) -> list[Score]:
+        views = self.setup.views
+        logits = predict(self.algorithm, views.plain, parts, views.chunk)
+        return [score(piece, self.setup.labels[rows]) for piece, rows in zip(logits, parts, strict=True)]
 
     def _validation_loss(self) -> float:
-        setup = self.setup
-        parts = {(name, "out"): setup.parts[name, "out"] for name in self.run.sources}
-        return fmean(result.loss for result in evaluate(self.algorithm, setup.views, setup.labels, parts))
+        return fmean(
+            result.loss for result in self.scores([self.setup.fold.scored[name, "out"] for name in self.run.sources])
+        )
 
     @contextmanager
-    def averaged(self) -> Iterator[None]:
+    def averaged(self, final: bool = False) -> Iterator[None]:
+        """The model holds the averaged weights, if there are any."""
         average = self.averaging.weights()
         if average:
             current = snapshot(self.algorithm)
-            self.algorithm.load_state_dict(current | average)
+            restore(self.algorithm, current | average)
+        if average and final and self.averaging.refreshes_batch_norm:
+            steps = self.run.training.steps
+            refresh_batch_norms(
+                self.algorithm, (self.setup.sampler.batch(steps + n).x for n in range(max(1, steps // 10)))
+            )
         yield
         if average:
-            self.algorithm.load_state_dict(current)
+            restore(self.algorithm, current)
 
-    def _evaluate(self) -> None:
-        record, setup = self.record, self.setup
-        since = self.step - (record.steps[-1] if record.steps else -1)
-        terms = {name: total.item() / since for name, total in self.totals.items()}
+    def _evaluate(self, observers: Sequence[Observer]) -> None:
+        terms = {name: total.item() / steps for name, (total, steps) in self.totals.items()}
         self.totals = {}
-        scores = evaluate(self.algorithm, setup.views, setup.labels, setup.parts)
-        # The sources' parts come first. What the target's loss does must not end a run.
-        losses = [terms["loss"], *(result.loss for result in scores[: len(self.run.sources)])]
-        if not all(map(math.isfinite, losses)):
-            self.diverged, record.cause = True, f"the loss was not finite by step {self.step}"
-            return
-        self.confusions.append(note_scores(record, self.step, setup.parts, scores, terms))
-        choice = kept(record) if self.keep_step is None and self.run.request["keep_weights"] else None
-        if self.step == (choice.step if choice else self.keep_step):
-            self.best = self.step, snapshot(self.algorithm)
+        with self.averaged(final=self.step == self.run.training.steps - 1):
+            scores = self.scores(list(self.setup.fold.scored.values()))
+            # The sources' parts come first. What the target's loss does must not end a run.
+            losses = [terms.get("loss", 0), *(result.loss for result in scores[: len(self.run.sources)])]
+            self.diverged = not all(map(math.isfinite, losses))
+            for observer in () if self.diverged else observers:
+                observer.on_evaluation(self, scores, terms)
 
-    def save_checkpoint(self) -> None:
-        state = {
-            "step": self.step,
-            "algorithm": self.algorithm.state_dict(),
-            "optimizer": self.algorithm.optimizer.state_dict(),
-            "averaging": self.averaging.state,
-            "totals": self.totals,
-            "confusions": [torch.from_numpy(counts) for counts in self.confusions],
-            "best": self.best,
-            "record": self.record.outcome(),
-        }
-        with atomic(self.record.folder / CHECKPOINT) as file:
-            torch.save(state, file)
+    def state_dict(self) -> dict[str, Any]:
+        method = method_state(self.algorithm)
+        return {"step": self.step, "totals": self.totals, "method": method, "averaging": self.averaging.state}
 
-    def resume(self) -> None:
-        path = self.record.folder / CHECKPOINT
-        if not path.exists():
-            return
-        state = torch.load(path, map_location=self.setup.device, weights_only=True)
-        self.algorithm.load_state_dict(state["algorithm"])
-        self.algorithm.optimizer.load_state_dict(state["optimizer"])
-        self.step, self.totals, self.best = state["step"], state["totals"], state["best"]
-        self.averaging.state = state["averaging"]
-        self.confusions = [counts.cpu().numpy() for counts in state["confusions"]]
-        vars(self.record).update(state["record"])
-        precisions = {*self.record.environment["precision"].split("+"), self.setup.environment["precision"]}
-        self.record.environment = self.setup.environment | {"precision": "+".join(sorted(precisions))}
-
-    def finish(self) -> None:
-        """The record goes last: once it says finished, all else is there."""
-        record = self.record
-        save_confusions(record, self.confusions)
-        choice = kept(record)
-        if self.best and choice and choice.step == self.best[0]:
-            save_weights(record.weights(self.best[0]), self.best[1])
-        record.state = "diverged" if self.diverged else "done"
-        record.save()
-        (record.folder / CHECKPOINT).unlink(missing_ok=True)
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        load_method_state(self.algorithm, state["method"])
+        self.step, self.totals, self.averaging.state = state["step"], state["totals"], state["averaging"]

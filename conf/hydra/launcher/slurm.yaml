@@ -1,7 +1,6 @@
 defaults:
   - submitit_slurm
 
-name: dgbench
 gpus_per_node: 1
 cpus_per_task: 4
 mem_gb: 32

@@ -1,0 +1,1 @@
+"""Running tasks in other processes or on other machines. A launcher knows nothing of what a task does."""

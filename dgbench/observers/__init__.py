@@ -1,0 +1,1 @@
+"""What watches a run as it trains: its record, checkpoints, progress and trackers."""

@@ -1,0 +1,107 @@
+"""Ways to run a plain network faster. Each wraps a call and leaves the network as it is, so a method sees no change."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dgbench.backbones.wrapper import Backbone, Call, plain_call
+from dgbench.torch_private import has_hooks
+
+
+@dataclass(frozen=True)
+class ChannelsLast:
+    inner: Call
+
+    def __call__(self, net: nn.Module, x: Tensor) -> Tensor:
+        # By permuting, since torch.func.vmap has no memory formats.
+        return self.inner(net, x.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2) if x.ndim == 4 else x)
+
+
+@dataclass(frozen=True)
+class InBf16:
+    inner: Call
+
+    def __call__(self, net: nn.Module, x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, torch.bfloat16):
+            return self.inner(net, x).to(torch.float32, copy=True)
+
+
+@dataclass(frozen=True)
+class FoldedNorms:
+    """Frozen batch norm as part of the convolution before it: the scale multiplies a weight instead of an activation.
+
+    For networks where a batch norm that is declared right after a convolution also runs right after it.
+    """
+
+    inner: Call
+
+    def __call__(self, net: nn.Module, x: Tensor) -> Tensor:
+        pairs = [] if getattr(net, "grad_checkpointing", False) else list(_foldable(net))
+        for conv, norm in pairs:
+            conv.forward, norm.forward = partial(_folded, conv, norm), _unchanged  # type: ignore[method-assign,assignment]
+        try:
+            return self.inner(net, x)
+        finally:
+            for conv, norm in pairs:
+                del conv.forward, norm.forward
+
+
+def _foldable(net: nn.Module) -> Iterator[tuple[nn.Conv2d, nn.BatchNorm2d]]:
+    """The pairs that are frozen, and that no method has hooked or altered."""
+    for parent in net.modules():
+        for conv, norm in pairwise(parent.children()):
+            if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
+                frozen = not norm.training and norm.running_mean is not None and norm.affine
+                altered = any(has_hooks(part) or "forward" in vars(part) for part in (conv, norm))
+                if frozen and conv.bias is None and conv.padding_mode == "zeros" and not altered:
+                    yield conv, norm
+
+
+def _folded(conv: nn.Conv2d, norm: nn.BatchNorm2d, x: Tensor) -> Tensor:
+    assert norm.running_mean is not None and norm.running_var is not None
+    scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
+    weight, bias = conv.weight * scale.view(-1, 1, 1, 1), norm.bias - norm.running_mean * scale
+    return F.conv2d(x, weight, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
+
+
+def _unchanged(x: Tensor) -> Tensor:
+    return x
+
+
+@cache
+def _compiled_call(mode: str) -> Callable[[nn.Module, Tensor], Tensor]:
+    """One function for all networks, so that later runs of the same shape reuse the first one's kernels."""
+    return torch.compile(plain_call, mode=mode)
+
+
+@dataclass(frozen=True)
+class Compiled:
+    inner: Call  # for evaluation, which an exported model must repeat, and under hooks, which compiled code misses
+    mode: str
+
+    def __call__(self, net: nn.Module, x: Tensor) -> Tensor:
+        if not net.training or any(map(has_hooks, net.modules())):
+            return self.inner(net, x)
+        return _compiled_call(self.mode)(net, x).clone()  # a CUDA graph writes over its last output
+
+
+def accelerate(backbone: Backbone, bf16: bool, compile: bool | str = False) -> None:
+    """Choose the levers for a backbone that lies on its device."""
+    net = backbone.net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    call: Call = plain_call
+    if f"{type(net).__module__}.{type(net).__name__}" == "timm.models.resnet.ResNet":  # timm is slow to import
+        call = FoldedNorms(call)
+    if compile:
+        call = Compiled(call, "reduce-overhead" if compile == "cuda_graphs" else "default")
+    if bf16:
+        call = InBf16(call)
+    if bf16 and backbone.mean.device.type == "cpu":  # there, plain products are far faster than fused attention
+        for module in net.modules():
+            if hasattr(module, "fused_attn"):
+                module.fused_attn = False  # type: ignore[assignment]
+    backbone.call = ChannelsLast(call)
