@@ -1,0 +1,2 @@
+_target_: dgbench.averaging.ema.EMA
+decay: 0.99
