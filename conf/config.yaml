@@ -24,6 +24,8 @@ when: {}           # other defaults for one algorithm, dataset or protocol
 
 hydra:
   output_subdir: null
+  sweep:
+    subdir: .
   job:
     name: dgbench
     chdir: false

@@ -19,3 +19,4 @@ when:
   algorithm=irm: {algorithm.penalty_weight: 1.0}
   algorithm=vrex: {algorithm.penalty_weight: 1.0}
   algorithm=mixstyle: {algorithm.stages: 1}
+  algorithm=arm: {algorithm.width: 8}  # 64 would be far larger than the network that it serves

@@ -23,7 +23,7 @@ def first_job(composer: Composer) -> tuple[DictConfig, int]:
     converted = {key: rule for key, rule in template.derived.items() if isinstance(rule, Converted)}
     if "steps" in converted:  # then what scales with them depends on the data too
         values |= {key: str(rule) for key, rule in template.derived.items() if isinstance(rule, Scaled)}
-    config = OmegaConf.create(composed.config)
+    config = OmegaConf.create({key: value for key, value in composed.config.items() if key != "when"})  # applied
     for key, value in (values | {key: str(rule) for key, rule in converted.items()}).items():
         if key not in COMPONENT_GROUPS:
             OmegaConf.update(config, key, value, merge=False)
