@@ -5,11 +5,11 @@ BIN = $(VENV)/bin
 READY = $(VENV)/.installed
 STUDIES = demo quick spurious pacs officehome vlcs defaults domainbed adaptation robustness
 
-.PHONY: help install test lint benchmark report speed $(STUDIES)
+.PHONY: help install test test-slow test-oldest lint benchmark report speed $(STUDIES)
 
 help:
 	@echo "studies: benchmark $(STUDIES)"
-	@echo "others:  install test lint report speed"
+	@echo "others:  install test test-slow test-oldest lint report speed"
 
 install: $(READY)
 
@@ -32,7 +32,13 @@ speed: $(READY)
 	$(BIN)/python benchmarks/speed.py $(if $(DOMAINBED),--domainbed "$(DOMAINBED)") $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow" $(ARGS)
+
+test-slow: $(READY)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow $(ARGS)
+
+test-oldest: $(READY)
+	tests/oldest.sh $(BIN) $(PYTHON) $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -12,8 +12,10 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
+import dgbench
 from dgbench import Batch, Task
 from dgbench.backbones.wrapper import batch_norms
+from dgbench.datasets.dataset import cast_of, dataset_of
 from dgbench.keys import Request
 from dgbench.run import Run
 from dgbench.store import Record
@@ -147,3 +149,41 @@ def made_up(accuracy, targets=("a",), seed=0, draw=0, state="done", domains=("a"
     record.parts = [[name, part] for name in domains for part in ("in", "out")]
     record.sizes, record.accuracy = [10] * len(record.parts), values.reshape(len(values), -1).tolist()
     return record
+
+
+SMALL = ("backbone=mlp", "dataset.image_size=16", "protocol=digits", "augment=none", "steps=100")
+RISK = "risks(self(batch.x), batch.y).mean()"
+PLAIN = f"def loss(self, batch):\n    return {{'loss': self.weight * {RISK}}}\n"
+
+
+def noise(random, height=16, width=16, spread=60):
+    return random.normal(120, spread, (height, width, 3))
+
+
+def save(pixels, name, **options):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels if pixels.dtype == np.uint16 else pixels.clip(0, 255).astype(np.uint8)).save(name, **options)
+    return str(name)
+
+
+def write_manifest(rows, header="path,domain,label,group", name="sites.csv"):
+    Path(name).write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]))
+    return "dataset=csv", f"dataset.path={name}"
+
+
+def write_files(files):
+    for name, content in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(textwrap.dedent(content))
+
+
+def average(records, **options):
+    return dgbench.table(records, **options).query("target == 'average'")["mean"].item()
+
+
+def one_line(text):
+    return " ".join(text.split())
+
+
+def fold_of(run):
+    return dataset_of(run).fold(cast_of(run))

@@ -154,3 +154,16 @@ def test_the_studies_share_one_source_model_and_have_their_own_tables(cli):
     )
     for form in ("markdown", "latex", "csv", "html"):
         assert "pgd" in cli("report", "--table", "robustness", "--format", form).out
+
+
+def test_an_attack_runs_in_fp32_whatever_trained_the_model():
+    words = (*SOURCE, "attack=fgsm", "attack.epsilon=0.25")
+    (record,) = dgbench.run_study(*words, "precision=bf16")
+    assert record.environment["precision"] == "fp32" and record.run.followup.version == 2
+    assert [one_run(*words, f"backbone={name}").followup.version for name in ("cnn", "resnet18")] == [1, 2]
+
+
+@pytest.mark.parametrize(("decay", "flagged"), [(0.999, True), (0.9, False)])
+def test_a_table_says_when_cottas_stream_is_too_short(decay, flagged):
+    records = dgbench.run_study(*SOURCE, "steps=2", "adapt=cotta", "adapt.views=1", f"adapt.decay={decay}")
+    assert ("too short to tell" in dgbench.report(records)) == flagged

@@ -7,11 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ALGORITHMS, ROOT, SHORT, write_method
+from support import ALGORITHMS, PLAIN, RISK, ROOT, SHORT, write_method
 
 import dgbench
 
-RISK = "risks(self(batch.x), batch.y).mean()"
 BROKEN = {
     "detached": (
         f"{RISK} + self.weight * self.features(batch.x).square().mean().detach()",
@@ -25,17 +24,28 @@ BROKEN = {
 COUNT = "\ndef count(self):\n    self.calls = getattr(self, 'calls', 0) + 1\n    return self.calls\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_every_built_in_method_passes_check(name, cli):
     assert cli("check", f"algorithm={name}").out.count("ok  ") == 7
 
 
-@pytest.mark.parametrize("name", BROKEN)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] if name == "detached" else []) for name in BROKEN]
+)
 def test_check_names_the_fault(name, cli):
     loss, check = BROKEN[name]
     write_method(name, f"def loss(self, batch):\n    return {{'loss': {loss}}}\n{COUNT}")
     output = cli("check", f"algorithm={name}", fails=True)
     assert output.out.count("FAILED") == 1 and check in output.err
+
+
+def test_check_finds_a_parameter_that_never_moves(cli):
+    body = "def __init__(self, task, weight):\n    super().__init__(task)\n    self.weight = weight\n"
+    body += "    self.optimizer = task.make_optimizer(self.parameters())\n    self.late = torch.nn.Linear(2, 2)\n"
+    write_method("forgotten", body + PLAIN)
+    output = cli("check", "algorithm=forgotten", fails=True)
+    assert output.out.count("FAILED") == 1 and "late.weight, late.bias never moved" in output.out
 
 
 def test_check_finds_state_that_weights_do_not_hold(cli):
@@ -69,6 +79,7 @@ hydra:
 }
 
 
+@pytest.mark.slow
 def test_own_method_backbone_dataset_and_study_under_joblib(cli):
     settings = "weight: 1.0\nsearch:\n  weight: {uniform: [5, 6]}"
     write_method("searched", f"def loss(self, batch):\n    return {{'loss': self.weight * {RISK}}}", settings)
@@ -96,6 +107,7 @@ def test_averaging_combines_with_any_algorithm():
     assert averaged.loss[0] == plain.loss[0] and averaged.loss[-1] != plain.loss[-1]
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs():
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}

@@ -216,3 +216,15 @@ def test_a_step_from_before_the_penalty_is_flagged(weight, anneal_steps, flagged
     (trained,) = dgbench.run_study(*SHORT, "algorithm=irm", *(f"{key}={value}" for key, value in settings.items()))
     assert ("before the full penalty began: irm" in dgbench.report([trained])) == flagged
     assert ("before the full penalty began: irm" in dgbench.report("runs")) == flagged
+
+
+def test_no_figure_that_cannot_occur():
+    records = row(0.5, [0, 1]) + row(0.6, [0], algorithm="irm") + row(0.9, [1], algorithm="irm")
+    result = dgbench.table(records, "comparison").iloc[0]
+    assert (result.low, result.high) == (-100, 100) and pd.isna(result.detectable)
+    assert re.search(r"undecided +none", dgbench.report(records))
+
+
+def test_a_study_ends_with_the_rule_that_was_asked_for(cli):
+    assert "oracle" not in cli(*SHORT).out.lower()
+    assert "source selection" not in cli(*SHORT, "selection=oracle").out

@@ -4,13 +4,14 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
 from support import SHORT, command, in_new_process, opt_in, same_weights, weights_of, write_method
 from test_sweeps import wait_for
 
 import dgbench
 from dgbench import store
 
-pytestmark = opt_in("DGBENCH_TEST_SLURM", "SLURM, as tests/slurm.sh starts it")
+pytestmark = [pytest.mark.slow, opt_in("DGBENCH_TEST_SLURM", "SLURM, as tests/slurm.sh starts it")]
 SLURM = (
     "hydra/launcher=slurm",
     *(f"hydra.launcher.{key}" for key in ("gpus_per_node=null", "cpus_per_task=1", "mem_gb=1")),
@@ -63,3 +64,23 @@ def test_a_requeued_job_resumes_after_the_launcher_is_gone():
     ]
     (resumed,), (alone,) = store.read_all(Path("cluster")), dgbench.run_study(*words)
     assert resumed.loss == alone.loss and same_weights(weights_of(resumed), weights_of(alone))
+
+
+def test_scancel_stops_an_attached_study():
+    body = (
+        "def loss(self, batch):\n    import time\n    print(os.environ['SLURM_ARRAY_JOB_ID'], file=open('jobs', 'a'))\n"
+    )
+    write_method("cancelled", body + "    time.sleep(60)")
+    words = command("algorithm=cancelled", "seed=range(6)", *SHORT, *SLURM)
+    launcher = subprocess.Popen(words, stderr=subprocess.PIPE, text=True)
+    wait_for(lambda: os.path.exists("jobs") and Path("jobs").read_text())
+    subprocess.run(["scancel", Path("jobs").read_text().split()[0]], check=True)
+    message = launcher.communicate(timeout=90)[1]
+    assert launcher.returncode == 1 and message.count("Submitting") == 1 and "was cancelled" in message
+
+
+def test_the_runs_behind_a_crashed_task_are_submitted_again():
+    write_method("crashes_on_slurm", "def loss(self, batch):\n    os._exit(1)")
+    result = in_new_process("algorithm=crashes_on_slurm,erm,vrex", *SHORT, *SLURM)
+    assert result.stderr.count("Submitting") == 2 and "1 run did not finish" in result.stderr, result.stderr
+    assert set(dgbench.load_results().algorithm) == {"erm", "vrex"}

@@ -1,20 +1,27 @@
 """What the first release stored. It wrote `format1.zip` and `ids.json`, and neither may be written again."""
 
 import json
+import re
+import shutil
+import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from support import ROOT, write_method
 
 import dgbench
+from dgbench import code
+from dgbench.run import DATA_VERSION, Component
 from dgbench.study.expand import expand
 
 IDS = json.loads((ROOT / "tests/data/ids.json").read_text())
 
 
 @pytest.fixture
-def stored():
+def stored(monkeypatch):
+    monkeypatch.delitem(sys.modules, "first_release", raising=False)  # each test unpacks its own
     zipfile.ZipFile(ROOT / "tests/data/format1.zip").extractall()
     return json.loads(Path("expected.json").read_text())
 
@@ -36,3 +43,62 @@ def test_an_exported_model_predicts_the_same(name, stored):
     labels, confidences = zip(*stored["predictions"][name], strict=True)
     predicted = dgbench.load_model(f"{name}.safetensors", "cpu").predict(["own/a"])
     assert tuple(predicted.label) == labels and tuple(predicted.confidence) == pytest.approx(confidences, abs=1e-5)
+
+
+def test_runs_that_a_fix_changes_are_repeated_and_get_rows_of_their_own(stored, cli):
+    for command in stored["redo"]:
+        assert " 0 done" in cli(*command.split(), "results_dir=runs").err, command
+    table = dgbench.table("runs").query("algorithm in ['dann', 'cdann', 'swad'] and target == 'rot0'")
+    assert len(table) == 6 and not table.duplicated(["algorithm", "variant"]).any()
+
+
+def test_the_tables_keep_their_numbers(stored):
+    def rows(text):
+        return [line.replace(" §", "").replace("§", "") for line in text.splitlines() if line.startswith("| ")]
+
+    benchmarks = re.sub(r"### own.*?(?=###)", "", stored["report"], flags=re.DOTALL)  # its ties are settled anew
+    assert not set(rows(benchmarks)) - set(rows(dgbench.report("runs", format="markdown")))
+
+
+def test_old_runs_have_metrics_but_no_predictions(stored, capsys):
+    assert dgbench.table("runs", "metrics")["mean"].notna().all()
+    capsys.readouterr()
+    assert dgbench.load_predictions("runs").empty and len(capsys.readouterr().err.splitlines()) == 1
+
+
+def test_one_damaged_confusion_file_is_named(stored, cli):
+    chosen = dgbench.select("runs").query("algorithm == 'irm'").run.item()
+    Path("runs", chosen, "confusion.npz").write_bytes(bytes(100))
+    output = cli("report", "runs", "--table", "metrics")
+    assert chosen in output.err and "groupdro" in output.out
+
+
+def test_old_runs_export_with_or_without_their_weights(stored, cli):
+    cli("export", "runs", "algorithm=dann")  # its code has changed since
+    labels, confidences = zip(*stored["predictions"]["dann"], strict=True)
+    predicted = dgbench.load_model("model.safetensors", "cpu").predict(["own/a"])
+    assert tuple(predicted.label) == labels and tuple(predicted.confidence) == pytest.approx(confidences, abs=1e-5)
+    for words in (["algorithm=first_release"], ["dataset=own", "seed=1", "dataset.path=own"]):
+        assert "Repeating" in cli("export", "runs", *words, "--force").err
+
+
+def test_own_code_that_ran_otherwise_than_written_is_not_taken_as_done():
+    write_method("plain_code", "def loss(self, batch):\n    return {}")
+    write_method("predicting_code", "def predict(self, x):\n    return -self(x)")
+    assert [code.ran_as_written(Component(f"{name}_code.Method")) for name in ("plain", "predicting")] == [True, False]
+
+
+def test_a_published_archive_counts_as_done_and_opens_by_itself(cli):
+    shutil.copy(ROOT / "results/published/digits_ocr/runs.zip", "runs.zip")
+    assert "360 done, 0 to do" in cli("plan", "-cn", "robustness", "results_dir=.").out
+    study = expand(["results_dir=."], "adaptation")
+    assert len(study.runs) == 144 and {run.followup.name for run in study.to_do()} == {"cotta"}
+    assert dgbench.table("runs.zip").equals(dgbench.table(ROOT / "results/published/digits_ocr"))
+
+
+def test_a_revised_split_takes_the_place_of_the_earlier_run(stored):
+    words = [*next(command for command in stored["done"] if "own" in command).split(), "results_dir=runs"]
+    (old,) = dgbench.run_study(*words)
+    new = replace(old, run=old.run.changed({DATA_VERSION: 2}))
+    replace(new, folder=new.run.folder).save()
+    assert {old.run.id, new.run.id} & set(dgbench.load_results("runs").run) == {new.run.id}

@@ -11,13 +11,17 @@ from pathlib import Path
 import pytest
 from support import ALGORITHMS, ROOT, SHORT, made_up
 
+ABOVE = ("study", "reporting", "config", "observers", "launchers")
 FORBIDDEN = {
-    "algorithms": ("training", "study", "reporting", "config", "adaptation", "store"),
-    "backbones": ("algorithms", "datasets", "pipeline", "training", "study", "reporting", "config"),
-    "datasets": ("algorithms", "training", "study", "reporting", "config"),
-    "pipeline": ("algorithms", "training", "study", "reporting", "config"),
-    "training": ("study", "reporting", "adaptation", *(f"algorithms.{name}" for name in ALGORITHMS)),
-    "reporting": ("training", "study", "config", "algorithms", "backbones"),
+    "algorithms": (*ABOVE, "training", "adaptation", "averaging", "store", "speed"),
+    "averaging": (*ABOVE, "training", "store"),
+    "backbones": (*ABOVE, "algorithms", "datasets", "pipeline", "training", "speed"),
+    "datasets": (*ABOVE, "algorithms", "training", "pipeline", "backbones"),
+    "pipeline": (*ABOVE, "algorithms", "training"),
+    "training": (*ABOVE, "adaptation", "store", *(f"algorithms.{name}" for name in ALGORITHMS)),
+    "observers": ("study", "reporting", "config"),
+    "launchers": ("study", "training", "store", "run"),
+    "reporting": ("training", "study", "config", "algorithms", "backbones", "pipeline"),
 }
 
 
@@ -35,6 +39,26 @@ def test_imports_go_one_way(package):
     assert found and not [entry for entry in found if entry[1].startswith(banned)]
 
 
+def test_one_adapter_holds_the_private_names_of_dependencies():
+    def is_private(name):
+        return name.startswith("_") and not name.endswith("__") and name not in ("_replace", "_asdict", "_fields")
+
+    users = set()
+    for path in (ROOT / "dgbench").rglob("*.py"):
+        names = [part for name in imports(path) for part in name.split(".")]
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") != "self":
+                names.append(node.attr)
+        if any(map(is_private, names)):
+            users.add(path.name)
+    assert users == {"torch_private.py"}
+
+
+def test_datasets_import_no_torch():
+    code = "import sys, dgbench.datasets.dataset, dgbench.datasets.folder; print('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+
+
 def test_reports_status_and_help_import_no_torch():
     made_up(0.5).save()
     code = """
@@ -49,6 +73,7 @@ print("torch" in sys.modules)
     assert output.endswith("False\n") and all(part in output for part in ("groupdro", "1 done", "50.0", "<html"))
 
 
+@pytest.mark.slow
 def test_a_wheel_runs_in_an_empty_folder(tmp_path):
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", "dist", str(ROOT)]
     subprocess.run(build, check=True, capture_output=True)

@@ -10,7 +10,18 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import ALGORITHMS, SHORT, command, in_new_process, made_up, one_run, same_weights, weights_of, write_method
+from support import (
+    ALGORITHMS,
+    PLAIN,
+    SHORT,
+    command,
+    in_new_process,
+    made_up,
+    one_run,
+    same_weights,
+    weights_of,
+    write_method,
+)
 
 import dgbench
 from dgbench import store
@@ -18,8 +29,6 @@ from dgbench.launchers.gpus import free_gpu
 from dgbench.study.expand import expand
 from dgbench.study.runner import execute
 from dgbench.study.status import seconds_left
-
-PLAIN = "def loss(self, batch):\n    return {'loss': self.weight * risks(self(batch.x), batch.y).mean()}"
 
 
 def wait_for(condition, seconds=90):
@@ -34,12 +43,15 @@ def checkpoint_stamp(run):
     return path.exists() and path.stat().st_mtime_ns
 
 
+@pytest.mark.slow
 def test_killed_runs_end_bit_for_bit_the_same(tmp_path):
     context = multiprocessing.get_context("forkserver")  # starts a worker without importing torch again
     context.set_forkserver_preload(["dgbench.study.runner", "dgbench.datasets.digits", "torch._dynamo"])
     chance, kills, during_write = random.Random(0), 0, 0
-    for name in ALGORITHMS:
-        words = (f"algorithm={name}", "target=rot0", "steps=40", "eval_every=7", "batch_size=8", "dropout=0.1")
+    recipe = "optimizer=adamw warmup_steps=9 head_steps=3 head_lr=0.01 clip_norm=1 schedule=cosine"
+    methods = [f"algorithm={name}" for name in ALGORITHMS] + [f"averaging={name}" for name in ("ema", "sma", "wise")]
+    for name in [*methods, f"algorithm=sagnet averaging=wise {recipe}"]:
+        words = (*name.split(), "target=rot0", "steps=40", "eval_every=7", "batch_size=8", "dropout=0.1")
         alone = execute(one_run(*words, f"results_dir={tmp_path}/alone"))
         run = one_run(*words, f"results_dir={tmp_path}/killed", "checkpoint_seconds=0")
         for aim_at_write in (False, True):
@@ -76,7 +88,7 @@ def test_ctrl_c_then_the_same_command_goes_on(cli):
     assert 150 <= len(Path("steps").read_text().split()) <= 151
 
 
-@pytest.mark.parametrize("launcher", ["basic", "joblib"])
+@pytest.mark.parametrize("launcher", ["basic", pytest.param("joblib", marks=pytest.mark.slow)])
 def test_failures_are_all_listed_and_retried(launcher, cli):
     body = """
     def loss(self, batch):
@@ -100,6 +112,7 @@ def test_a_method_that_cannot_be_built_fails_alone(cli):
     assert "1 done, 1 failed" in cli("status").out
 
 
+@pytest.mark.slow
 def test_a_crash_under_joblib_spares_the_waiting_runs(cli):
     write_method("crashes", "def loss(self, batch):\n    os._exit(1)")
     words = ("algorithm=crashes,erm,vrex,irm", *SHORT, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
@@ -108,6 +121,7 @@ def test_a_crash_under_joblib_spares_the_waiting_runs(cli):
     assert set(states) == {"done", "interrupted"} and states.count("done") >= 2  # one may have run beside the crash
 
 
+@pytest.mark.slow
 def test_two_launches_at_once_do_each_run_once():
     log = "def loss(self, batch):\n    print(batch.step, file=open('steps', 'a'))\n" + PLAIN.partition("\n")[2]
     write_method("counted", log)
@@ -118,6 +132,7 @@ def test_two_launches_at_once_do_each_run_once():
     assert len(Path("steps").read_text().split()) == 400
 
 
+@pytest.mark.slow
 def test_edited_code_gives_new_runs_and_a_new_row(cli):
     Path("factor.py").write_text("VALUE = 1\n")
     write_method("edited", "def loss(self, batch):\n    import factor\n" + PLAIN.partition("\n")[2])

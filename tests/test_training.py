@@ -266,6 +266,7 @@ def test_frozen_features_are_computed_once_and_only_when_needed():
     assert "protocol frozen" in dgbench.report()
 
 
+@pytest.mark.slow
 def test_the_penalties_defeat_the_spurious_colour():
     records = dgbench.run_study("algorithm=erm,irm,vrex", "seed=0", "batch_size=2000", study="spurious")
     target = dgbench.table(records, selection="oracle").query("target == 'flipped'").set_index("algorithm")["mean"]

@@ -83,13 +83,14 @@ def find_choice(
 ) -> tuple[Choice, str]:
     """Of the runs that match, the lowest seed's best under the rule; and that rule."""
     records = [record for record in load_records(results) if record.finished and not record.run.followup]
-    options = []
+    distinct: dict[tuple[str, ...], Option] = {}  # the default draw can be all that two rows have of a target
     for facts, group in _options([r for r in records if not r.run.is_pair and "origin" not in r.run.settings]):
         if group := [r for r in group if all(_matches(facts, r.run, key, value) for key, value in where.items())]:
-            options.append((facts, group))
+            distinct.setdefault(tuple(record.run.id for record in group), (facts, group))
+    options = list(distinct.values())
     asked = " ".join(f"{key}={value}" for key, value in where.items())
     require(options, f"no finished run in {results} matches {asked or 'this'}; train one first")
-    if len({tuple(record.run.id for record in group) for _, group in options}) > 1:
+    if len(options) > 1:
         offer = _offer(options, has_current_data)
         raise UserError(f"{len(options)} models match; add the keys of one, or give a run's folder:{offer}")
     seed = min(record.run.seed for record in options[0][1])
