@@ -117,8 +117,39 @@ def cache(folder: Path, arguments: argparse.Namespace) -> None:
         shutil.rmtree(place)
 
 
+SPLIT = """
+import time
+from dgbench.config.compose import Composer
+from dgbench.config.request import single_request
+from dgbench.datasets.dataset import Dataset
+from dgbench.datasets.folds import Cast
+request = single_request(Composer(["dataset=csv", "dataset.path=sites.csv", "cache_dir=cache"]))[1]
+Dataset(request)
+start = time.perf_counter()
+dataset = Dataset(request)
+sites, _ = dataset.catalog.domains, dataset.warnings
+for target in sites:
+    dataset.fold_faults(Cast(sources=tuple(site for site in sites if site != target), targets=(target,), seed=0))
+open("seconds", "w").write(str(time.perf_counter() - start))
+"""
+
+
+def splits(folder: Path, arguments: argparse.Namespace) -> None:
+    """Four sites of tiny images, whose groups all span sites. One picture in twenty is a copy."""
+    for size in (20_000, 200_000):
+        (place := folder / str(size)).mkdir()
+        lines = ["path,domain,label,group"]
+        for number in range(size):
+            picture = random.randrange(size) if number % 20 == 0 else number
+            (place / f"{number}.pgm").write_bytes(b"P5 2 2 255 " + picture.to_bytes(4))
+            lines.append(f"{number}.pgm,site{number % 4},class{random.randrange(10)},p{random.randrange(size // 20)}")
+        (place / "sites.csv").write_text("\n".join(lines))
+        timed([sys.executable, "-c", SPLIT], place, {})
+        show(f"Reopening, checking and splitting {size:,} images", f"{float((place / 'seconds').read_text()):.2f} s")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (cache, sweeps, reports)}
+    parts = {part.__name__: part for part in (cache, splits, sweeps, reports)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--domainbed", type=Path, help="a checkout")

@@ -17,8 +17,10 @@ for requirement in tomllib.load(open("pyproject.toml", "rb"))["project"]["depend
     if not requirement.startswith("torch"):
         print(requirement.replace(">=", "=="))
 PYTHON
-"$bin/pip" install --quiet --no-deps --no-compile --target "$packages" --requirement "$old/pins"
+install=("$bin/pip" install --quiet --no-compile --no-warn-conflicts --target "$packages")
+"${install[@]}" --requirement <(grep -v timm "$old/pins")
+"${install[@]}" --no-deps "$(grep timm "$old/pins")"
 "$bin/python" -c 'import sysconfig; print(f"import site; site.addsitedir({sysconfig.get_path('"'purelib'"')!r})")' >"$packages/usual.pth"
 
-"$old/bin/python" -m pytest --numprocesses 2 --dist worksteal -m "not slow" \
+PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 "$old/bin/python" -m pytest -p xdist.plugin --numprocesses 2 --dist worksteal -m "not slow" \
   tests/test_{data,download,own_data,hydra,stored,export,report}.py "$@"

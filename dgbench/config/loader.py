@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -43,13 +44,18 @@ class Places(SearchPathPlugin):
             search_path.prepend("dgbench", path)
 
 
-@contextmanager
-def search_path(more: Sequence[str]) -> Iterator[None]:
-    allow_local_imports()
+@cache
+def _register() -> None:
     dataset = {key: value for key, value in defaults_of(DatasetConfig).items() if key != "path"}  # ??? if it needs one
     nested = {"dataset": dataset, "protocol": defaults_of(Protocol)}
     ConfigStore.instance().store(SCHEMA, defaults_of(Training) | defaults_of(Request) | nested, package="_global_")
     Plugins.instance().register(Places)
+
+
+@contextmanager
+def search_path(more: Sequence[str]) -> Iterator[None]:
+    allow_local_imports()
+    _register()
     outer, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
     Places.paths = [*(f"file://{place}" for place in config_dirs()), *more]
     try:

@@ -135,8 +135,8 @@ def open_catalog(config: DatasetConfig, data_dir: Path, cache_dir: Path) -> Cata
     if "path" in table:
         table["path"] = table.path.astype(str)
         table = table.join(survey(table.path.tolist(), place, cache_dir))
-        # As torchvision orders a class folder: by subfolder, then by file name.
-        table["order"] = ["\0".join(file.rpartition("/")[::2]) for file in table.get("file", table.path).tolist()]
+        # As torchvision orders a class folder: by subfolder, then by file name. pandas 2 would cut text at a \0.
+        table["order"] = ["\1".join(file.rpartition("/")[::2]) for file in table.get("file", table.path).tolist()]
     else:
         table = _with_facts_of_arrays(table, config)
     damaged, table = table[table.fault != ""], table[table.fault == ""].copy()
