@@ -4,6 +4,7 @@ import inspect
 import re
 import sys
 from collections.abc import Iterable
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,9 @@ MOVED = {
     "dgbench.data.manifest.list_manifest": "dgbench.datasets.manifest.list_manifest",
 }
 FIRST_NAME = {new: old for old, new in MOVED.items()}  # what a run's id holds, so that moving code orphans no run
+
+
+_signature = lru_cache(inspect.signature)  # every run asks for the same few
 
 
 def is_built_in(target: str) -> bool:
@@ -47,7 +51,7 @@ def locate(target: str) -> Any:
 def build(component: Component, *arguments: Any, **offered: Any) -> Any:
     """Call it with its options, and with those of `offered` that it has parameters for."""
     factory, options = locate(component.target), component.options
-    signature = inspect.signature(factory)
+    signature = _signature(factory)
     parameters = {key: value for key, value in offered.items() if key in signature.parameters} | options
     try:
         signature.bind(*arguments, **parameters)
@@ -63,7 +67,7 @@ def build(component: Component, *arguments: Any, **offered: Any) -> Any:
 
 def neutral_options(target: str) -> dict[str, Any]:
     """A built-in parameter's Python default is its neutral value, which is no part of a run's id."""
-    parameters = inspect.signature(locate(target)).parameters.values() if is_built_in(target) else []
+    parameters = _signature(locate(target)).parameters.values() if is_built_in(target) else []
     return {parameter.name: parameter.default for parameter in parameters if parameter.default is not parameter.empty}
 
 

@@ -55,13 +55,13 @@ def atomic(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def write_bytes(path: Path, data: bytes) -> None:
-    with atomic(path) as file:
+def write_bytes(path: Path, data: bytes, durable: bool = True) -> None:
+    with atomic(path, durable) as file:
         file.write(data)
 
 
-def write_json(path: Path, value: object) -> None:
-    write_bytes(path, json.dumps(value, separators=(",", ":")).encode())
+def write_json(path: Path, value: object, durable: bool = True) -> None:
+    write_bytes(path, json.dumps(value, separators=(",", ":")).encode(), durable)
 
 
 def remove_partials(folder: Path, name: str = "") -> None:

@@ -1,9 +1,11 @@
 """A run: everything needed to train one model, as plain data."""
 
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Self
+
+import orjson
 
 from dgbench.hashing import digest
 from dgbench.keys import Request, Training
@@ -17,6 +19,12 @@ DATA_VERSION = "dataset._version_"  # present where a fix changed how this data 
 
 def group_of(key: str) -> str:
     return key.partition(".")[0]
+
+
+@lru_cache(maxsize=1024)
+def _shared_request(text: bytes) -> Request:
+    """The runs of a row have one request, and a report reads thousands."""
+    return Request.from_dict(orjson.loads(text))
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,7 @@ class Run:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Self:
-        arguments: dict[str, Any] = values | {"request": Request.from_dict(values["request"])}
+        arguments: dict[str, Any] = values | {"request": _shared_request(orjson.dumps(values["request"]))}
         return cls(**arguments)
 
     def to_dict(self) -> dict[str, Any]:
@@ -118,10 +126,13 @@ class Run:
     def averaging(self) -> Component | None:
         return self.components.get("averaging")
 
-    @cached_property
+    @property
     def followup(self) -> Component | None:
         """The adaptation or attack, if this run is one."""
-        return next((self.components[group] for group in FOLLOWUP_GROUPS if group in self.settings), None)
+        for group in FOLLOWUP_GROUPS:
+            if group in self.settings:
+                return self.components[group]
+        return None
 
     @property
     def chosen_sources(self) -> bool:

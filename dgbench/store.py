@@ -88,7 +88,9 @@ class Record:
         return {name: value for name, value in vars(self).items() if name not in ("run", "folder", "archive")}
 
     def save(self) -> None:
-        write_json(self.folder / RECORD, {"format": FORMAT, "run": self.run.to_dict(), **self.outcome()})
+        """An unfinished record need not outlast a power cut: without one, the run goes on from its checkpoint."""
+        stored = {"format": FORMAT, "run": self.run.to_dict(), **self.outcome()}
+        write_json(self.folder / RECORD, stored, durable=self.finished)
 
     def live_state(self) -> str:
         """The state, with `interrupted` for a run whose process has died."""
@@ -123,7 +125,8 @@ def _open(archive: Path) -> ZipFile:
 
 def _read_file(folder: Path, name: str, archive: Path | None) -> bytes:
     if archive is None:
-        return (folder / name).read_bytes()
+        with open(os.path.join(folder, name), "rb", buffering=0) as file:  # pathlib would double the time
+            return file.read()
     try:
         return _open(archive).read((folder / name).relative_to(archive.parent).as_posix())
     except KeyError as error:
@@ -165,7 +168,7 @@ def read_all(root: Path, others: dict[str, Callable[[Path], Record]] | None = No
     for place, subfolders, files in os.walk(root, followlinks=True):
         subfolders[:] = [] if RECORD in files else sorted(name for name in subfolders if not name.startswith("."))
         for name in (name for name in readers if name in files):
-            yield from _unless_damaged(Path(place, name), readers[name], Path(place))
+            yield from _unless_damaged(os.path.join(place, name), readers[name], Path(place))
         if ARCHIVE in files:
             archives.append(Path(place, ARCHIVE))
     for archive in archives:
@@ -174,7 +177,7 @@ def read_all(root: Path, others: dict[str, Callable[[Path], Record]] | None = No
                 yield from _unless_damaged(path, read, path.parent, archive)
 
 
-def _unless_damaged(path: Path, reader: Callable[..., Any], *arguments: Path) -> list[Any]:
+def _unless_damaged(path: str | Path, reader: Callable[..., Any], *arguments: Path) -> list[Any]:
     try:
         return [reader(*arguments)]
     except (*DAMAGED, TypeError) as error:

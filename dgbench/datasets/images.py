@@ -5,8 +5,9 @@ import os
 import re
 import sys
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
@@ -97,11 +98,14 @@ def zero_is_white(image: Image.Image) -> bool:
 
 def decode(data: bytes, bits: int = 16) -> Image.Image:
     """The picture in a file. If it stores more than 8 bits, that many are in use."""
-    opened = open_image(data)
+    return decode_opened(open_image(data), data, bits)
+
+
+def decode_opened(opened: ImageFile.ImageFile, data: bytes, bits: int) -> Image.Image:
     image: Image.Image = opened
     inverted = zero_is_white(opened)
     if bits < 16 and is_deep(opened):
-        image = Image.fromarray((deep_values(data) >> bits - 8).clip(0, 255).astype(np.uint8))
+        image = Image.fromarray((deep_values(data) >> (bits - 8)).clip(0, 255).astype(np.uint8))
         if opened.mode == "RGBA":
             ImageOps.exif_transpose(opened, in_place=True)
             image.putalpha(opened.getchannel("A"))
@@ -146,6 +150,13 @@ def decoding(truncated: bool) -> Iterator[None]:
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """An ordered parallel map that holds few results at a time."""
     formats()  # Pillow loads its plugins once, before the threads need them
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
-        for start in range(0, len(items), 256):
-            yield from pool.map(function, items[start : start + 256])
+    workers = min(os.cpu_count() or 1, 16)
+    size = max(1, min(16, len(items) // (4 * workers)))  # handing over single images would cost a tenth of their time
+    with ThreadPoolExecutor(workers) as pool:
+        waiting: deque[Future[list[Result]]] = deque()
+        for start in range(0, len(items), size):
+            waiting.append(pool.submit(list, map(function, items[start : start + size])))
+            if len(waiting) > 2 * workers:
+                yield from waiting.popleft().result()
+        for future in waiting:
+            yield from future.result()

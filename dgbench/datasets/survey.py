@@ -12,7 +12,7 @@ import pandas as pd
 from PIL import UnidentifiedImageError
 from xxhash import xxh3_128_hexdigest
 
-from dgbench.datasets.images import decode, decoding, deep_values, in_threads, is_deep, open_image, zero_is_white
+from dgbench.datasets.images import decode_opened, decoding, deep_values, in_threads, is_deep, open_image, zero_is_white
 from dgbench.files import write_bytes
 from dgbench.hashing import digest, digest_bytes
 from dgbench.progress import bar
@@ -41,12 +41,12 @@ def _inspect(path: str, bits: int) -> Facts:
         data = Path(path).read_bytes()
         if not data:
             return Facts(fault="empty file")
-        header, image = open_image(data), decode(data, bits)
+        opened = open_image(data)
+        mode, deep, inverted = opened.mode, is_deep(opened), zero_is_white(opened)
+        image = decode_opened(opened, data, bits)
         picture = f"{xxh3_128_hexdigest(image.tobytes())}-{image.width}"
-        facts = Facts(
-            digest_bytes(data), picture, header.mode, image.height, image.width, inverted=zero_is_white(header)
-        )
-        if not is_deep(header):
+        facts = Facts(digest_bytes(data), picture, mode, image.height, image.width, inverted=inverted)
+        if not deep:
             return facts
         low, bright, peak = map(int, np.percentile(deep_values(data), [0, 99.5, 100], method="nearest"))
         return facts._replace(deep=True, low=low, bright=bright, peak=peak)

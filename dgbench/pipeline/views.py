@@ -28,7 +28,8 @@ def as_input(pixels: Tensor) -> Tensor:
 
 
 def chunk_size(image_size: int, device: torch.device) -> int:
-    return min(512, max(1, (32 if device.type == "cpu" else 256) * 224**2 // image_size**2))
+    most, at_224 = (256, 32) if device.type == "cpu" else (512, 256)
+    return min(most, max(1, at_224 * 224**2 // image_size**2))
 
 
 def chunks(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:

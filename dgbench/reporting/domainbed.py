@@ -4,7 +4,6 @@ import json
 import math
 import re
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -58,14 +57,16 @@ def _backbone(dataset: str, hparams: dict[str, Any], others: dict[str, Any]) -> 
 def _entries(folder: Path) -> list[dict[str, Any]]:
     entries: list[dict[str, Any]] = []
     text = (folder / LOG).read_bytes()
-    for word in (b"NaN", b"Infinity", b"-Infinity"):  # Python writes these, and JSON does not have them
-        text = text.replace(b'": ' + word, b'": null')
+    if b"NaN" in text or b"Infinity" in text:  # Python writes these, and JSON does not have them
+        text = re.sub(rb'": (NaN|-?Infinity)', b'": null', text)
     for line in text.splitlines():
-        with suppress(orjson.JSONDecodeError):  # a job that was killed leaves half a line
+        try:
             entry = orjson.loads(line)
-            if entries and entry["step"] <= entries[-1]["step"]:  # and one that was restarted appends
-                entries = []
-            entries.append(entry)
+        except orjson.JSONDecodeError:  # a job that was killed leaves half a line
+            continue
+        if entries and entry["step"] <= entries[-1]["step"]:  # and one that was restarted appends
+            entries = []
+        entries.append(entry)
     return entries
 
 

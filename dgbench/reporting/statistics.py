@@ -63,12 +63,13 @@ def compare(differences: Sequence[Sequence[float]]) -> list[Comparison]:
     ]
     if not tested:
         return results
-    from scipy.optimize import brentq
-    from scipy.stats import ttest_1samp
+    from scipy.special import nctdtrinc, stdtr, stdtrit  # scipy.stats would take a second to import
 
     for result, values in tested:
-        test = ttest_1samp(values, 0)
-        result.p, (result.low, result.high) = float(test.pvalue), map(float, test.confidence_interval(1 - ALPHA))
+        error = mean_and_error(values)[1]
+        reach = float(stdtrit(result.n - 1, 1 - ALPHA / 2)) * error
+        result.p = 2 * float(stdtr(result.n - 1, -abs(result.difference) / error))
+        result.low, result.high = result.difference - reach, result.difference + reach
     alpha = ALPHA / len(tested)  # the level that Holm's first step asks for
     for (result, values), adjusted in zip(tested, holm(np.array([result.p for result, _ in tested])), strict=True):
         result.p_holm = float(adjusted)
@@ -76,7 +77,8 @@ def compare(differences: Sequence[Sequence[float]]) -> list[Comparison]:
             result.verdict = "better" if result.difference > 0 else "worse"
             continue
         spread = float(np.std(values, ddof=1))
-        result.detectable = spread * brentq(lambda effect, n=result.n: power(effect, n, alpha) - POWER, 0, 1e4)
+        critical = stdtrit(result.n - 1, 1 - alpha / 2)
+        result.detectable = spread * float(nctdtrinc(result.n - 1, 1 - POWER, critical)) / math.sqrt(result.n)
         hedges = 1 - 3 / (4 * max(result.n, 3) - 5)  # few seeds overstate a gap relative to its spread
         result.seeds_needed = seeds_needed(hedges * abs(result.difference) / spread, result.n + 1, alpha)
     return results
