@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from dgbench.errors import UserError
 from dgbench.files import write_bytes
-from dgbench.keys import SELECTION_RULES as RULES
 from dgbench.progress import say
+from dgbench.selection import RULES
 from dgbench.store import RESULTS_DIR
 
 if TYPE_CHECKING:

@@ -24,7 +24,6 @@ from dgbench.rules import (
     whole,
 )
 
-SELECTION_RULES = ("source", "leave-one-out", "oracle", "pooled", "last")
 BITS = whole(8, 16)
 
 
@@ -145,7 +144,7 @@ class Request:
     keep_weights: bool | str = key("auto", one_of("auto", True, False))
     checkpoint_seconds: float = key(120.0, NOT_NEGATIVE)
     max_jobs: int | None = key(None, optional(whole(1)))
-    selection: str | None = key(None, optional(one_of(*SELECTION_RULES)))
+    selection: str | None = key(None, optional(NAME))  # one of selection.RULES
     tracker: str | None = key(None, optional(one_of("tensorboard", "wandb", "mlflow")))
 
     dataset: DatasetConfig = DatasetConfig()

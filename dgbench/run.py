@@ -52,6 +52,7 @@ class Run:
     # The rest is no part of the id.
     domains: list[str]
     classes: list[str]
+    images: int = 0  # in the dataset
     bits: int | None = None  # of the images that have more than 8
     request: Request = Request()
 

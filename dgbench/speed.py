@@ -90,11 +90,11 @@ class Compiled:
         return _compiled_call(self.mode)(net, x).clone()  # a CUDA graph writes over its last output
 
 
-def accelerate(backbone: Backbone, bf16: bool, compile: bool | str = False) -> None:
+def accelerate(backbone: Backbone, *, bf16: bool, fold: bool = False, compile: bool | str = False) -> None:
     """Choose the levers for a backbone that lies on its device."""
     net = backbone.net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     call: Call = plain_call
-    if f"{type(net).__module__}.{type(net).__name__}" == "timm.models.resnet.ResNet":  # timm is slow to import
+    if fold and f"{type(net).__module__}.{type(net).__name__}" == "timm.models.resnet.ResNet":  # timm is slow to import
         call = FoldedNorms(call)
     if compile:
         call = Compiled(call, "reduce-overhead" if compile == "cuda_graphs" else "default")

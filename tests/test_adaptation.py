@@ -132,6 +132,7 @@ def test_attacks_stay_in_bounds_and_agree_with_foolbox(name):
         torch.testing.assert_close(ours, theirs)
 
 
+@pytest.mark.slow
 def test_the_studies_share_one_source_model_and_have_their_own_tables(cli):
     (source,) = dgbench.run_study(*SOURCE)
     files = {path: path.read_bytes() for path in source.folder.iterdir()}

@@ -119,6 +119,7 @@ def test_a_hook_sees_what_a_plain_network_would_show():
     assert net.bn1.running_mean.max() < 3 and type(net.bn1) is torch.nn.BatchNorm2d
 
 
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
 def test_gradients_per_domain_and_per_image():
     setup = Setup(one_run(*SHORT, *RESNET, "batch_size=2"))
     model, batch = setup.algorithm, setup.sampler.batch(0)
@@ -137,6 +138,7 @@ def test_a_method_knows_its_classes_domains_and_images():
     setup = Setup(one_run(*folder(), "target=b"))
     task, batch, table = setup.algorithm.task, setup.sampler.batch(5), setup.dataset.catalog.table
     assert (task.classes, task.domains, batch.domain.tolist()) == (["cat", "dog"], ["a", "c"], [0, 1])
+    assert task.num_images == 36
     assert table.domain.to_numpy()[batch.index].tolist() == [["a"] * 4, ["c"] * 4]
     assert table.label.to_numpy()[batch.index].tolist() == np.array(task.classes)[batch.y].tolist()
 

@@ -33,6 +33,7 @@ def test_an_exported_model_gives_the_recorded_scores(words, cli):
         assert result.loss == pytest.approx(record.loss[evaluation][column], rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_model_of_all_domains_works_elsewhere_offline(cli, tmp_path):
     make_tree("own", classes=("007", "=dog"), images=15)
     write_method("taken_away", "def loss(self, batch):\n    return {'loss': risks(self(batch.x), batch.y).mean()}")

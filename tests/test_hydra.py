@@ -34,6 +34,7 @@ def test_hydras_other_flags(cli):
     )
 
 
+@pytest.mark.slow
 def test_info_and_completion():
     """Hydra answers these itself, and takes over the process's logging."""
     assert "algorithm/irm" in in_new_process("algorithm=irm", "--info").stdout

@@ -209,6 +209,18 @@ def test_train_val_and_test_folders_are_honoured(layout, split):
     assert splits_used((*own(), f"split={split}"), truth) == [{"train"}, {"val"}, {"test"}, {"val"}]
 
 
+def test_a_stray_folder_beside_the_splits_is_named(cli):
+    given_splits("{site}/{split}")
+    for site in "AB":
+        save(noise(np.random.default_rng(0)), f"own/{site}/masks/0.png")
+    assert "in no <split>/<class>: A/masks/0.png" in cli(*own(), fails=True).err
+
+
+def test_a_class_may_be_named_like_clutter_or_a_split():
+    make_tree("own", classes=("license", "train", "test"))
+    assert catalog_of(*folder()).classes == ["license", "test", "train"]
+
+
 def test_a_split_column_is_honoured_too():
     rows, truth = given_splits("{site}/{split}")
     words = (*write_manifest(rows, "path,domain,label,Split"), *SMALL)

@@ -157,6 +157,7 @@ def test_a_sweep_over_datasets_keeps_the_valid_pairs():
     assert [(run.values["dataset"], *run.targets) for run in runs] == [("pacs", "sketch"), ("officehome", "Real World")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pacs", "officehome", "vlcs"])
 def test_a_benchmark_runs_and_a_wrong_copy_is_refused(name, cli):
     benchmark = Composer([f"dataset={name}"]).configs()[0].config["dataset"]["benchmark"]

@@ -53,6 +53,7 @@ def opened(name, counts, monkeypatch):
     return found.name, findings.faults(found, config)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "counts", "expected"),
     [

@@ -76,6 +76,7 @@ def test_the_schedule_restarts_with_the_optimizer():
     assert model.optimizer.state[model.head.bias]["step"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["erm", "dann", "sagnet", "fish", "mldg_first_order"])
 def test_each_key_changes_each_kind_of_method_and_gets_a_row(name):
     words = (*SHORT, f"algorithm={name}", "weight_decay=0.1", "keep_weights=false")

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix, f1_score
 
-from dgbench.reporting.metrics import class_metrics
+from dgbench.reporting.metrics import METRICS
 from dgbench.reporting.statistics import compare, holm, power
 
 
@@ -63,4 +63,5 @@ def test_power_grows_with_the_gap(seeds):
 def test_class_metrics_are_scikit_learns(seed):
     true, predicted = np.random.default_rng(seed).integers([[0], [1]], [[4], [5]], (2, 30))
     expected = balanced_accuracy_score(true, predicted), f1_score(true, predicted, average="macro")
-    assert class_metrics(confusion_matrix(true, predicted, labels=range(7))) == pytest.approx(100 * np.array(expected))
+    counts = confusion_matrix(true, predicted, labels=range(7))
+    assert [metric.function(counts) for metric in METRICS.values()] == pytest.approx(expected)

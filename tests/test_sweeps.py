@@ -72,6 +72,7 @@ def test_killed_runs_end_bit_for_bit_the_same(tmp_path):
     assert kills >= 20 and during_write >= 3
 
 
+@pytest.mark.slow
 def test_ctrl_c_then_the_same_command_goes_on(cli):
     log = "def loss(self, batch):\n    print(batch.step, file=open('steps', 'a'))\n" + PLAIN.partition("\n")[2]
     write_method("logged", log)
@@ -144,6 +145,7 @@ def test_edited_code_gives_new_runs_and_a_new_row(cli):
     assert len(variants) == 2 and all(variant.startswith("code=") for variant in variants)
 
 
+@pytest.mark.slow
 def test_joblib_gives_the_table_of_the_basic_launcher(cli):
     words = ("algorithm=erm,ocr", "seed=0,1", *SHORT)
     assert (
@@ -175,6 +177,7 @@ def test_large_studies_keep_no_weights_unless_asked():
     assert all(same_weights(weights_of(a), weights_of(b)) for a, b in zip(direct, records, strict=False))
 
 
+@pytest.mark.slow
 def test_the_full_study_is_counted_without_its_data():
     assert len(expand([], "domainbed", outline=True).runs) == 4320
     assert len(expand(["selection=leave-one-out"], "domainbed", outline=True).runs) == 10800

@@ -242,6 +242,7 @@ def test_a_full_disk_fails_that_run(cli, monkeypatch):
     assert "erm" in cli(*SHORT).out
 
 
+@pytest.mark.slow
 def test_hundreds_of_runs_leak_nothing():
     def usage(seeds):
         dgbench.run_study(*folder(), "backbone=mlp", "backbone.hidden=[512]", "steps=1", f"seed={seeds}")
@@ -281,6 +282,7 @@ def test_data_on_the_device_changes_no_result():
     assert plain.loss == resident.loss
 
 
+@pytest.mark.slow
 def test_one_compilation_serves_many_runs_and_changes_no_result(monkeypatch):
     graphs, compile = [], torch.compile
 

@@ -24,6 +24,7 @@ class Task(Recipe):
     backbone: Backbone
     classes: list[str]
     domains: list[str]  # the sources, in the order of a batch
+    num_images: int = 0  # every batch.index is below this
     make_head: Callable[[int, Sequence[str]], nn.Module] = heads.linear
 
     @property

@@ -68,11 +68,12 @@ class Composer:
         self.typed = dict(_key_and_text(word) for word in overrides if word not in self.hydra_words)
         self.parser, self.loader = OverridesParser.create(), self._make_loader()
         self.groups = {*GROUPS, *self.loader.groups()}
-        # An experiment may bring a sweep or a launcher, as a study does.
-        experiments = [key for key in self.typed if self._is_group(key) and key not in GROUPS]
-        self.whole = self._compose([word for key in experiments for word in self._words(key, self.typed[key])[0]])
+        # The first choice of each typed group counts, since an experiment may bring a sweep or a launcher.
+        groups = [key for key in self.typed if self._is_group(key)]
+        self.first_words = [word for key in groups for word in self._words(key, self.typed[key])[0]]
+        self.whole = self._compose(self.first_words)
         self.hydra = self.whole.hydra
-        if self.study or self.hydra_words or experiments:
+        if self.study or self.hydra_words or set(groups) - set(GROUPS):
             self.loader.require_honoured(self.hydra)
         swept = (as_dict(self.hydra.sweeper, resolve=False).get("params") or {}).items()
         self.texts = dict(_key_and_text(f"{key}={value}") for key, value in swept) | self.typed
@@ -177,7 +178,7 @@ class Composer:
         misfits: list[dict[str, UserError]] = []
         for choice in itertools.product(*(words[key] for key in groups)):
             group_words = [word for option in choice for word in option]
-            whole = self._compose(group_words) if group_words else self.whole
+            whole = self.whole if group_words == self.first_words else self._compose(group_words)
             with visible(whole):
                 configs, unfit = self._configs_of(whole, group_words, values)
             result += configs

@@ -41,6 +41,7 @@ class RunMaker:
             draw=0,
             domains=catalog.domains,
             classes=catalog.classes,
+            images=len(catalog.table),
             bits=depths.pop() if len(depths) == 1 else None,
             request=replace(request, given=sorted(key for key in template.given if key in template.values)),
         )

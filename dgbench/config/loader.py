@@ -29,7 +29,7 @@ from dgbench.places import config_dirs
 from dgbench.rules import defaults_of
 
 SCHEMA = "dgbench_keys"  # the config that holds every key at its default
-HONOURED = ("callbacks", "launcher", "mode", "searchpath", "sweeper.params", "job.name", "help", "hydra_help")
+HONOURED = ("callbacks", "launcher", "mode", "searchpath", "sweeper.params", "job.name")
 FILLED_IN = ("overrides", "runtime", "job.override_dirname", "job.config_name")  # by Hydra
 VERSION_BASE: dict[str, Any] = {"version_base": "1.3"} if hydra.__version__.startswith("1.3") else {}
 

@@ -7,7 +7,8 @@ from dgbench.config.compose import GROUPS, RUN_KEYS, Composed, Composer
 from dgbench.errors import UserError, require, unknown
 from dgbench.keys import DatasetConfig, Request, Training
 from dgbench.places import absolute
-from dgbench.rules import checked, checked_keys, rules_of, whole
+from dgbench.rules import checked, checked_keys, one_of, optional, rules_of, whole
+from dgbench.selection import RULES
 
 KEYS = (*GROUPS, *rules_of(Training), *rules_of(Request), *RUN_KEYS, "search", "when")
 
@@ -21,6 +22,7 @@ def make_request(composed: Composed) -> Request:
         for number in numbers:
             checked(key, number, whole(0))
     values = checked_keys(Request, config)
+    checked("selection", values["selection"], optional(one_of(*RULES)))
     places: dict[str, Any] = {
         "data_dir": absolute(values["data_dir"]),
         "cache_dir": absolute(values["cache_dir"]),

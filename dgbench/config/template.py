@@ -104,7 +104,7 @@ class Template:
         self.interpolations = Interpolations(composed.written)
         always, drawn = (
             {key: text for key, text in self.interpolations.following(keys).items() if key not in changed}
-            for keys in ([*RUN_KEYS, *self.derived, *changed], self.search)
+            for keys in ([*RUN_KEYS, *self.derived, *changed], self.search if any(composed.draws) else [])
         )
         for key, text in (always | drawn).items():
             require(key in self.values, f"{key}={text} differs among runs, which only a training or method key may")

@@ -15,9 +15,8 @@ from dgbench.errors import require, some
 from dgbench.progress import count
 
 Parts = tuple[str, ...]  # of a path
-CLUTTER = re.compile(
-    r"\..*|__MACOSX|@eaDir|\$RECYCLE\.BIN|(?i:thumbs\.db|desktop\.ini|(readme|licen[cs]e)(\.(md|txt))?)"
-)
+CLUTTER = re.compile(r"\..*|__MACOSX|@eaDir|\$RECYCLE\.BIN")
+CLUTTER_FILES = re.compile(r"thumbs\.db|desktop\.ini|(readme|licen[cs]e)(\.md|\.txt)?", re.IGNORECASE)
 WHOLE = "full"  # Dassl's VLCS repeats its train and crossval folders in this one
 
 
@@ -39,7 +38,7 @@ def all_files(root: str, below: Parts = (), above: frozenset[str] = frozenset())
                 continue
             if entry.is_dir():
                 yield from all_files(root, (*below, entry.name), above | {real})
-            else:
+            elif not CLUTTER_FILES.fullmatch(entry.name):
                 yield (*below, entry.name)
 
 
@@ -61,7 +60,10 @@ def _printable(parts: Parts) -> str:
 
 def _without_split_level(files: list[File]) -> list[File]:
     """Unchanged, unless every file lies in a folder such as train or test with a class folder inside."""
-    if not all(len(file.rest) >= 3 and file.rest[0].lower() in (*SPLITS, WHOLE) for file in files):
+    if others := [file.parts for file in files if len(file.rest) < 3 or file.rest[0].lower() not in (*SPLITS, WHOLE)]:
+        splits = {SPLITS.get(file.rest[0].lower()) for file in files if len(file.rest) >= 3} - {None}
+        odd = some(map(_printable, others))
+        require(len(splits) < 2, f"beside folders such as train and test, these lie in no <split>/<class>: {odd}")
         return files
     named = [File(file.parts, SPLITS.get(file.rest[0].lower(), WHOLE), file.rest[1:]) for file in files]
     present = {file.split for file in named}

@@ -10,9 +10,14 @@ import torch
 from dgbench.errors import UserError, require, some
 from dgbench.files import atomic
 from dgbench.observers.recorder import Recorder
+from dgbench.progress import say
 from dgbench.store import CHECKPOINT, FORMAT
 from dgbench.training.state import loose_state
 from dgbench.training.trainer import Observer, Trainer
+
+
+def _unsaved(names: list[str]) -> str:
+    return f"the method keeps changing state in {some(f'self.{name}' for name in names)}; keep such state in buffers"
 
 
 class Checkpoints(Observer):
@@ -37,9 +42,11 @@ class Checkpoints(Observer):
         return sorted({name for name, _ in changed})
 
     def save(self) -> None:
+        if (unsaved := self.unsaved()) and not self.path.exists():
+            say(f"warning: if it is interrupted, {self.trainer.run} must start again: {_unsaved(unsaved)}")
         parts = {"trainer": self.trainer.state_dict(), "recorder": self.recorder.state_dict()}
         with atomic(self.path) as file:
-            torch.save({"format": FORMAT, "unsaved": self.unsaved(), **parts}, file)
+            torch.save({"format": FORMAT, "unsaved": unsaved, **parts}, file)
 
     def resume(self) -> None:
         """Raises if the checkpoint cannot give the run back exactly. The trainer is then of no further use."""
@@ -49,8 +56,7 @@ class Checkpoints(Observer):
             require(archive.testzip() is None, "it is damaged")
         state = torch.load(self.path, map_location=self.trainer.setup.device, weights_only=True)
         require(state.get("format") == FORMAT, "another release wrote it")
-        names = some(f"self.{name}" for name in state["unsaved"])
-        require(not names, f"the method keeps changing state in {names}; keep such state in buffers")
+        require(not state["unsaved"], _unsaved(state["unsaved"]))
         try:
             self.trainer.load_state_dict(state["trainer"])
         except KeyError as error:

@@ -13,7 +13,7 @@ from dgbench.reporting.cells import Cell, Column, Sheet, confusion
 from dgbench.reporting.compare import comparisons
 from dgbench.reporting.data_notes import data_notes, has_uneven_classes, tested_images
 from dgbench.reporting.layout import EMPTY, Table, identity, shown, summarise
-from dgbench.reporting.metrics import class_metrics
+from dgbench.reporting.metrics import METRICS
 from dgbench.reporting.notes import budget, notes
 from dgbench.reporting.rows import Row, key_of, text
 from dgbench.reporting.verdicts import SCOPE, interval, verdict
@@ -72,7 +72,9 @@ def _facts(sheet: Sheet, cells: dict[Column, Cell], seeds: list[int]) -> dict[st
         "set_aside": per_seed(lambda choice, target: choice.record.set_aside),
     }
     if has_uneven_classes(sheet):
-        facts["balanced_accuracy"] = per_seed(lambda *pair: class_metrics(confusion(*pair))[0]) / len(cells)
+        facts["balanced_accuracy"] = per_seed(
+            lambda *pair: METRICS["balanced_accuracy"].percent(confusion(*pair))
+        ) / len(cells)
     return facts
 
 

@@ -9,7 +9,7 @@ from dgbench.progress import human_time
 from dgbench.reporting.accuracy import marks
 from dgbench.reporting.cells import Sheet, confusion
 from dgbench.reporting.layout import EMPTY, Table, identity, shown, summarise
-from dgbench.reporting.metrics import class_metrics
+from dgbench.reporting.metrics import METRICS
 from dgbench.reporting.notes import budget
 from dgbench.reporting.rows import text
 from dgbench.run import Run
@@ -19,8 +19,7 @@ def metrics(sheet: Sheet, ddof: int) -> Table:
     names = {
         "accuracy": "Accuracy",
         "worst_domain": "Worst domain",
-        "balanced_accuracy": "Balanced accuracy",
-        "macro_f1": "Macro F1",
+        **{name: metric.title for name, metric in METRICS.items()},
     }
     caption = (
         f"Percent, mean ± standard error over seeds; {budget(sheet)}. Worst domain is each seed's lowest target; "
@@ -33,9 +32,8 @@ def metrics(sheet: Sheet, ddof: int) -> Table:
             counts = [
                 confusion(cell.choices[seed], column.target) for column, cell in zip(sheet.columns, cells, strict=True)
             ]
-            per_seed.append(
-                [average, min(cell.accuracy[seed] for cell in cells), *np.mean(list(map(class_metrics, counts)), 0)]
-            )
+            others = [float(np.mean(list(map(metric.percent, counts)))) for metric in METRICS.values()]
+            per_seed.append([average, min(cell.accuracy[seed] for cell in cells), *others])
         summaries = [summarise([values[index] for values in per_seed], ddof) for index in range(len(names))]
         table.body.append([row.label, *(f"{shown(summary)} {marks(cells)}".strip() for summary in summaries)])
         table.data += [

@@ -19,7 +19,7 @@ from dgbench.training.hardware import choose_device, describe_machine
 from dgbench.training.setup import feature_views
 
 LONG = 100_000 * 224**2  # pixels trained on; a study past this is worth a probe
-RECORD_BYTES = 20_000
+RECORD_BYTES = 100_000  # with the predictions for a few thousand images
 RUN_OVERHEAD = 0.03  # seconds
 CACHING = 0.002  # seconds per image
 
@@ -75,7 +75,7 @@ def estimate(study: Study, to_do: list[Run]) -> Plan:
     for run in training:
         pace = paces[_kind(run)]
         plan.seconds += RUN_OVERHEAD + _training_seconds(study, run, pace) * (1 - store.find(run).progress % 1)
-        plan.results_bytes += RECORD_BYTES + pace.weights * bool(run.request.keep_weights or run.id in sources)
+        plan.results_bytes += RECORD_BYTES + (pace.weights if run.request.keep_weights or run.id in sources else 0)
     caches = {}
     for run in {(run.data_digest, _kind(run)): run for run in training}.values():
         dataset, size, pace = study.datasets[run.data_digest], run.image_size, paces[_kind(run)]

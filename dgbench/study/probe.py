@@ -83,7 +83,7 @@ def probe(run: Run) -> Pace:
     sampler = Sampler(
         views=views,
         labels=np.arange(64) % len(run.classes),
-        domains=[np.arange(64)] * len(run.sources),
+        domains=[np.arange(min(64, run.images))] * len(run.sources),
         batch_size=run.training.batch_size,
         seed=0,
         class_balanced=False,

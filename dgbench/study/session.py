@@ -30,7 +30,6 @@ class Session:
             say(
                 f"warning: {self.record.run} starts again, since its checkpoint cannot be used: {describe(error)[:300]}"
             )
-            self.checkpoints.remove()
             self._start()
 
     def train(self, until: int | None = None, others: Sequence[Observer] = ()) -> None:

@@ -33,6 +33,7 @@ def evaluating(model: nn.Module) -> Iterator[None]:
     try:
         yield
     finally:
+        model.train(modes[model])
         for module, training in modes.items():
             module.training = training
 

@@ -42,7 +42,8 @@ def make_backbone(run: Run, device: torch.device, blank: bool = False) -> Backbo
     seed_generators(CPU, 0 if frozen else run.seed, "backbone")
     backbone = image_backbone(run, blank).to(device)
     compile = not frozen and not algorithm_class(run).second_order and run.request.compile
-    accelerate(backbone, uses_bf16(run, backbone, device), compile)
+    fold = backbone.freeze_bn and components.is_built_in(run.backbone.target)  # a user's may be wired otherwise
+    accelerate(backbone, bf16=uses_bf16(run, backbone, device), fold=fold, compile=compile)
     return backbone.eval().requires_grad_(False) if frozen else backbone
 
 
@@ -54,6 +55,7 @@ def make_algorithm(run: Run, device: torch.device, base: Backbone | Tensor) -> A
         backbone=feature_backbone(run, base) if isinstance(base, Tensor) else base,
         classes=run.classes,
         domains=run.sources,
+        num_images=run.images,
         make_head=partial(components.build, run.head) if run.head else heads.linear,
         **{name: getattr(run.training, name) for name in rules_of(Recipe)},
     )
