@@ -181,6 +181,28 @@ def test_own_optimizers_schedulers_and_growing_buffers_resume_exactly(cli, capsy
     cli("export")
 
 
+WRAPPED = """
+class Wrapper(torch.optim.Optimizer):
+    def __init__(self, parameters):
+        super().__init__(parameters, {"lr": 1e-3})
+        self.base = torch.optim.Adam(self.param_groups)
+        self.param_groups = self.base.param_groups
+
+    def step(self):
+        self.param_groups[0]["lr"] *= 0.9
+        self.base.step()
+
+def __init__(self, task, weight):
+    super().__init__(task)
+    self.weight, self.optimizer = weight, self.Wrapper(self.parameters())
+"""
+
+
+def test_an_optimizer_inside_another_resumes_exactly():
+    write_method("wrapped", WRAPPED + PLAIN)
+    assert interrupted(*SHORT, "algorithm=wrapped").loss == dgbench.run_study(*SHORT, "algorithm=wrapped")[0].loss
+
+
 @pytest.mark.parametrize(
     ("name", "line", "cause"),
     [

@@ -84,10 +84,16 @@ def _attributes(model: Algorithm) -> Iterator[tuple[str, Any]]:
     """What the method and its modules hold outside parameters and buffers, with containers opened."""
 
     def opened(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
-        closed = callable(value) or isinstance(value, Optimizer | LRScheduler | Task | Tensor)
-        if isinstance(value, list | tuple | deque):
+        if isinstance(value, Optimizer):  # it may wrap another, as SAM does
+            yield name, value
+            value = {key: part for key, part in vars(value).items() if isinstance(part, Optimizer)}
+        elif isinstance(value, list | tuple | deque):
             value = dict(enumerate(value))
-        elif not closed and hasattr(value, "__dict__") and not isinstance(value, dict):
+        elif (
+            hasattr(value, "__dict__")
+            and not callable(value)
+            and not isinstance(value, LRScheduler | Task | Tensor | dict)
+        ):
             value = vars(value)
         if isinstance(value, dict) and depth < MAX_DEPTH:
             for key, item in value.items():
@@ -135,10 +141,16 @@ def load_method_state(model: Algorithm, state: dict[str, Any]) -> None:
     if "optimizer" in state["optimizers"]:
         _ = model.optimizer  # made on first use, and as it was before anything thawed
     restore(model, state["model"])
-    for kind, key in ((Optimizer, "optimizers"), (LRScheduler, "schedulers")):
-        parts: dict[str, Any] = held(model, kind)
-        for name, stored in state[key].items():
-            parts[name].load_state_dict(stored)
+    optimizers, schedulers = held(model, Optimizer), held(model, LRScheduler)
+    own_groups = {name: optimizer.param_groups for name, optimizer in optimizers.items()}
+    for name, stored in state["optimizers"].items():
+        optimizers[name].load_state_dict(stored)
+    for name, groups in own_groups.items():  # loading makes new groups, and two optimizers may share theirs
+        for group, loaded in zip(groups, optimizers[name].param_groups, strict=True):
+            group.update(loaded)
+        optimizers[name].param_groups = groups
+    for name, stored in state["schedulers"].items():
+        schedulers[name].load_state_dict(stored)
     for name, trainable in state["trainable"].items():
         model.get_parameter(name).requires_grad_(trainable)
     for name, training in state["training"].items():
