@@ -33,6 +33,12 @@ class OwnOptimizer(ERM):
         self.mine.step()
 
 
+class WithClosure(ERM):
+    def update(self, batch):
+        self.optimizer.zero_grad()
+        return {"loss": self.optimizer.step(lambda: self.backward(batch)["loss"])}
+
+
 class OwnRate(ERM):
     def parameter_groups(self):
         return [{"params": self.backbone.parameters(), "lr": 0.5}, {"params": self.head.parameters()}]
@@ -45,7 +51,7 @@ def build(method, *arguments, **recipe):
     return method(task_for(backbone, steps=8, lr=0.02, **recipe), *arguments).double(), batches
 
 
-@pytest.mark.parametrize("method", [ERM, OwnOptimizer, OwnRate])
+@pytest.mark.parametrize("method", [ERM, OwnOptimizer, WithClosure, OwnRate])
 def test_the_whole_recipe_equals_a_plain_loop(method):
     recipe = {"optimizer": "adamw", "weight_decay": 0.1, "schedule": "cosine", "warmup_steps": 3, "head_steps": 2}
     model, batches = build(method, **recipe, head_lr=0.1, clip_norm=0.2, label_smoothing=0.2)

@@ -228,3 +228,14 @@ def test_no_figure_that_cannot_occur():
 def test_a_study_ends_with_the_rule_that_was_asked_for(cli):
     assert "oracle" not in cli(*SHORT).out.lower()
     assert "source selection" not in cli(*SHORT, "selection=oracle").out
+
+
+def test_what_follows_from_a_dataset_splits_no_row_across_datasets():
+    own = {"eval_every": "1000 per 5001 steps", "split.digest": "0f", "augment.ordinary.whole_frame": True}
+    table = dgbench.table(row(0.8, eval_every="300 per 5001 steps") + row(0.6, dataset="other", **own), "summary")
+    assert table["mean"].tolist() == pytest.approx([61, 81, 71])
+
+
+def test_a_row_from_before_the_rule_against_leakage_is_named():
+    records = row(0.95, **{"dataset.digest": "0f"}) + row(0.5, **{"dataset.digest": "0f", "dataset._version_": 2})
+    assert "let this data leak or misread it: erm." in " ".join(dgbench.report(records).split())

@@ -22,18 +22,14 @@ class FirstOrderMLDG(Algorithm):
         weights = list(theta.values())
         total = batch.x.new_zeros(())
         for i, j in random_cycle(task.num_domains):
-            inner = self.task.risks(self(batch.x[i]), batch.y[i]) / task.num_domains
+            inner = task.risks(self(batch.x[i]), batch.y[i]) / task.num_domains
             gradients = torch.autograd.grad(inner, weights, materialize_grads=True)
             stepped = {}
             for name, gradient in zip(theta, gradients, strict=True):
                 # The first step of a fresh Adam.
                 g = (gradient * task.num_domains).add_(theta[name].detach(), alpha=task.weight_decay)
                 stepped[name] = theta[name].addcdiv(g, g.abs().add_(1e-8), value=-task.lr)
-            outer = (
-                self.beta
-                * self.task.risks(functional_call(self, stepped, (batch.x[j],)), batch.y[j])
-                / task.num_domains
-            )
+            outer = self.beta * task.risks(functional_call(self, stepped, (batch.x[j],)), batch.y[j]) / task.num_domains
             torch.autograd.backward([outer, *weights], [torch.ones_like(outer), *gradients])
             total += inner.detach() + outer.detach()
         return {"loss": total}

@@ -19,6 +19,8 @@ from dgbench.reporting.rows import Row, key_of, text
 from dgbench.reporting.verdicts import SCOPE, interval, verdict
 from dgbench.selection import Choice
 
+# Unless the user gave them, these may follow from the dataset. A row across datasets agrees in all else.
+BY_DATASET = ("freeze_bn", "dropout", "eval_every", "split.digest", "augment.ordinary.whole_frame")
 FOLLOWUPS = {
     "adapt": (
         "Adaptation (uses the target's unlabelled images)",
@@ -152,11 +154,8 @@ def _across(title: str, sheets: list[Sheet], ddof: int) -> Table:
     lines: dict[tuple, dict[Sheet, Row]] = defaultdict(dict)
     for sheet in sheets:
         for row in sheet.rows:
-            # A protocol may set these by dataset; all else must agree.
-            settings = row.without(
-                ["dataset"] + [key for key in ("freeze_bn", "dropout") if key not in row.records[0].run.request.given]
-            )
-            key = (key_of(settings),)
+            by_dataset = set(BY_DATASET) - set(row.records[0].run.request.given)
+            key = (key_of({name: value for name, value in row.without(["dataset"]).items() if name not in by_dataset}),)
             lines[key if sheet not in lines[key] else (*key, row.variant)][sheet] = row
     for rows in lines.values():
         first_sheet, first = max(rows.items(), key=lambda item: len(item[1].variant))

@@ -7,6 +7,7 @@ import numpy as np
 
 from dgbench.errors import some
 from dgbench.reporting.cells import Sheet
+from dgbench.run import DATA_VERSION
 from dgbench.store import Record
 
 UNEVEN = 1.5  # the largest class over the smallest
@@ -54,6 +55,18 @@ def _untrained(sheet: Sheet) -> list[str]:
     return [f"Classes that no source trains on: {some(lines.values(), 8)}."] if lines else []
 
 
+def _superseded(sheet: Sheet) -> list[str]:
+    revised = {row.settings.get("dataset.digest") for row in sheet.rows if DATA_VERSION in row.settings}
+    old = [
+        row.label
+        for row in sheet.rows
+        if DATA_VERSION not in row.settings and row.settings.get("dataset.digest") in revised
+    ]
+    return (
+        [f"Not to be trusted, as an earlier release let this data leak or misread it: {some(old, 8)}."] if old else []
+    )
+
+
 @lru_cache(maxsize=1)
 def has_uneven_classes(sheet: Sheet) -> bool:
     """For the user's own data; a benchmark's table stays as it is published."""
@@ -76,4 +89,4 @@ def data_notes(sheet: Sheet) -> list[str]:
     lines = [f"{name}: {spans}." for name, number in counts.items() if (spans := _by_column(sheet, number))]
     runs = (record.run for row in sheet.rows for record in row.records if record.finished)
     warnings = dict.fromkeys(line for run in runs for line in run.request.warnings)
-    return [*lines, *_untrained(sheet), *([f"Data: {'; '.join(warnings)}."] if warnings else [])]
+    return [*_superseded(sheet), *lines, *_untrained(sheet), *([f"Data: {'; '.join(warnings)}."] if warnings else [])]

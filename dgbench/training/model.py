@@ -64,18 +64,18 @@ def make_algorithm(run: Run, device: torch.device, base: Backbone | Tensor) -> A
 
 def _require_recipe_applies(run: Run) -> None:
     """A method that computes its own cross-entropy would ignore label smoothing."""
-    factory, target = algorithm_class(run), run.algorithm.target
-    if run.training.label_smoothing and not components.is_built_in(target):
-        inherits_loss = any(
-            components.is_built_in(f"{kind.__module__}.") for kind in factory.mro()[: factory.mro().index(Algorithm)]
-        )
-        texts = code.sources(target).files.values()
-        require(
-            any(re.search(rb"task\.risks\(|label_smoothing", text) for text in texts)
-            or (inherits_loss and not any(b"cross_entropy" in text for text in texts)),
-            f"{target} would ignore label_smoothing; compute its loss with self.task.risks(logits, y), "
-            "or pass on self.task.label_smoothing",
-        )
+    target = run.algorithm.target
+    if not run.training.label_smoothing or components.is_built_in(target):
+        return
+    text = b"".join(code.sources(target).files.values())
+    parents = algorithm_class(run).mro()
+    inherits_loss = any(components.is_built_in(kind.__module__) for kind in parents[: parents.index(Algorithm)])
+    has_own_loss = re.search(rb"(?i)cross_?entropy|nll_?loss|risks\(", text)
+    require(
+        re.search(rb"task\.risks\(|label_smoothing", text) or (inherits_loss and not has_own_loss),
+        f"{target} would ignore label_smoothing; compute its loss with self.task.risks(logits, y), "
+        "or pass on self.task.label_smoothing",
+    )
 
 
 def make_averaging(run: Run) -> Averaging:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
@@ -36,24 +37,37 @@ class _Recipe:
         self.depth: dict[Optimizer, int] = defaultdict(int)  # a subclass's step may call its parent's
         self.swapped: dict[Optimizer, tuple[list[Group], list[tuple[Group, Group]]]] = {}
 
-    def before(self, optimizer: Optimizer, *_: Any) -> None:
+    def before(self, optimizer: Optimizer, arguments: tuple, options: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
         self.depth[optimizer] += 1
         if self.depth[optimizer] > 1:
-            return
+            return arguments, options
         weights = [weight for group in optimizer.param_groups for weight in group["params"]]
-        in_backbone = (
-            set(self.model.backbone.parameters()) & set(weights) if self.head_only or self.more_gradient else ()
-        )
-        if self.more_gradient and in_backbone:
-            add, self.more_gradient = self.more_gradient, None
-            add()
-        for weight in in_backbone if self.head_only else ():
-            weight.grad = None
-        if self.task.clip_norm:
-            torch.nn.utils.clip_grad_norm_(weights, self.task.clip_norm)
+        closure: Any = arguments[1] if len(arguments) > 1 else options.get("closure")
+
+        def closure_then_edit() -> Any:
+            loss = closure()
+            self._edit_gradients(weights)
+            return loss
+
+        if callable(closure):  # the gradient is not there yet
+            arguments, options = arguments[:1], options | {"closure": closure_then_edit}
+        else:
+            self._edit_gradients(weights)
         pairs = [(group, adjusted) for group in optimizer.param_groups for adjusted in self._adjusted(group)]
         self.swapped[optimizer] = optimizer.param_groups, pairs
         optimizer.param_groups = [adjusted for _, adjusted in pairs]
+        return arguments, options
+
+    def _edit_gradients(self, weights: list[Tensor]) -> None:
+        if self.more_gradient or self.head_only:
+            in_backbone = set(self.model.backbone.parameters()) & set(weights)
+            if self.more_gradient and in_backbone:
+                add, self.more_gradient = self.more_gradient, None
+                add()
+            for weight in in_backbone if self.head_only else ():
+                weight.grad = None
+        if self.task.clip_norm:
+            torch.nn.utils.clip_grad_norm_(weights, self.task.clip_norm)
 
     def _adjusted(self, group: Group) -> list[Group]:
         scale = group.get("lr_scale", 1)
