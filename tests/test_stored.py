@@ -102,3 +102,32 @@ def test_a_revised_split_takes_the_place_of_the_earlier_run(stored):
     new = replace(old, run=old.run.changed({DATA_VERSION: 2}))
     replace(new, folder=new.run.folder).save()
     assert {old.run.id, new.run.id} & set(dgbench.load_results("runs").run) == {new.run.id}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "command",
+    [
+        "algorithm=ocr dataset=pacs backbone=resnet18 target=sketch steps=300 algorithm.weight=0.1",
+        "-m algorithm=erm,vrex,swad dataset=pacs,vlcs seed=0,1,2 protocol=frozen",
+        "-cn domainbed hydra/launcher=slurm hydra.launcher.partition=gpu hydra.launcher.gres=gpu:1 draw=0",
+        "-cn pacs hydra/launcher=joblib hydra.launcher.n_jobs=4",
+        "-cn robustness dataset=pacs backbone=resnet18 seed=0",
+        "adapt=shot adapt.ocr=0,0.2 dataset=officehome sources=each",
+        "algorithm=miro averaging=swad dataset=pacs augment.ordinary.flip=0 class_balanced=true",
+        "algorithm=dann,cdann algorithm.weight=0.5 algorithm.width=64 algorithm.depth=3",
+    ],
+)
+def test_commands_from_the_first_manual_still_expand(command):
+    words = [word for word in command.split() if word != "-m"]
+    study, words = (words[1], words[2:]) if words[0] == "-cn" else (None, words)
+    assert expand(words, study, outline=True).runs
+
+
+@pytest.mark.slow
+def test_python_calls_from_the_first_manual_still_run():
+    assert "24 to do" in str(dgbench.plan_study("seed=0", "steps=2", study="demo"))
+    runs = dgbench.run_study("algorithm=erm,vrex", "seed=0,1", "steps=2", "target=rot0")
+    assert len(dgbench.load_results(runs)) == 40 and len(dgbench.select(runs, "oracle")) == 4
+    assert len(dgbench.table(runs, "comparison")) == 1 and "| vrex |" in dgbench.report(runs, format="markdown")
+    assert dgbench.load_model(dgbench.export_model(where={"algorithm": "erm"})).classes == list("0123456789")
