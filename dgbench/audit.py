@@ -23,6 +23,7 @@ from dgbench.pipeline.parameters import Augmentation
 from dgbench.pipeline.views import PixelViews
 from dgbench.places import cache_dir, data_dir
 from dgbench.reporting.render import to_csv
+from dgbench.run import target_name
 
 COLUMNS, TILE = 12, 112
 SHEET_ROWS = ("plain", "ordinary", "ordinary", "strong")
@@ -77,7 +78,7 @@ def _print_folds(dataset: Dataset, template: Template, seed: int) -> list[str]:
         )
         fold = dataset.fold(cast)
         faults += dataset.fold_faults(cast)
-        sizes["+".join(targets) or "none"] = {
+        sizes[target_name(targets)] = {
             "training": sum(map(len, fold.training.values())),
             "validation": sum(len(fold.scored[name, "out"]) for name in cast.sources),
             "test": sum(len(fold.scored[name, "in"]) for name in targets),

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from dgbench import components
 from dgbench.datasets.depth import depth_for_model
 from dgbench.datasets.folder import count_and_name, images_and_others
-from dgbench.datasets.images import decode, decoding, in_threads, resized
+from dgbench.datasets.images import RESIZINGS, decode, decoding, in_threads
 from dgbench.datasets.survey import Facts, inspect_files
 from dgbench.errors import UserError, describe, require
 from dgbench.keys import BITS
@@ -42,7 +42,7 @@ class Model(nn.Module):
         self.run, self.device, self.classes, self.size = run, device, run.classes, run.image_size
         backbone, frozen = make_backbone(run, device, blank), run.training.frozen
         self.extractor = backbone if frozen else None
-        self.algorithm = make_algorithm(run, device, torch.ones(2, backbone.width) if frozen else backbone)
+        self.algorithm = make_algorithm(run, device, torch.ones(2, backbone.width) if frozen else backbone, blank=True)
         self.eval()
 
     def forward(self, x: Tensor) -> Tensor:
@@ -52,7 +52,7 @@ class Model(nn.Module):
         """For image files, in the batch sizes of the run's own evaluations, so that the rounding is the same."""
 
         def pixels(row: int) -> np.ndarray:
-            return resized(decode(Path(paths[row]).read_bytes(), bits), self.size, self.size)
+            return RESIZINGS[self.run.resize].apply(decode(Path(paths[row]).read_bytes(), bits), self.size)
 
         def from_files(rows: np.ndarray) -> Tensor:
             with decoding(truncated=True):

@@ -1,6 +1,7 @@
 """Mistakes that a user can mend."""
 
 from collections.abc import Iterable
+from importlib.util import find_spec
 
 
 class UserError(Exception):
@@ -10,6 +11,10 @@ class UserError(Exception):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise UserError(message)
+
+
+def require_extra(module: str, extra: str, asked: str) -> None:
+    require(find_spec(module), f"{asked} needs {module}; install dgbench's extra for it: pip install '.[{extra}]'")
 
 
 def unknown(kind: str, name: object, choices: Iterable[object]) -> UserError:

@@ -11,6 +11,7 @@ import torch
 from dgbench import code, components, store
 from dgbench.algorithms.base import Algorithm
 from dgbench.datasets.dataset import Dataset
+from dgbench.datasets.images import RESIZINGS
 from dgbench.deployed import FORMAT, Model
 from dgbench.errors import UserError, require
 from dgbench.keys import Request
@@ -93,7 +94,7 @@ def export_model(
     model = _model(run.requested(request), weights_of(choice, request))
     scores = dict(zip(("/".join(part) for part in record.parts), record.accuracy[choice.evaluation], strict=True))
     depth = f", 16-bit files read as {run.bits}-bit" if run.bits and run.bits < 16 else ""
-    resizing = f"resized to {model.size} x {model.size} (bilinear)"
+    resizing = RESIZINGS[run.resize].text.format(size=model.size)
     header = {
         "format": FORMAT,
         "classes": run.classes,

@@ -17,6 +17,7 @@ from dgbench.rules import (
     SHARE,
     key,
     list_of,
+    number,
     one_of,
     optional,
     or_by_domain,
@@ -52,6 +53,11 @@ class Training(Recipe):
     """The shared keys that decide a run's result."""
 
     eval_every: int = key(300, whole(1))
+    eval_from: int = key(0, whole(0))  # no earlier step is evaluated, unless it is the last
+    tune: str = key("full", one_of("full", "head", "lora"))
+    lora_rank: int = key(4, whole(1))
+    frozen_stages: int = key(0, whole(0))
+    start_scale: float = key(1.0, number("above 0, up to 1", lambda value: 0 < value <= 1))  # of the images' side
     freeze_bn: bool = key(True, FLAG)
     class_balanced: bool = key(False, FLAG)
     split: str = key("random", one_of("random", "official"))
@@ -62,11 +68,20 @@ class Training(Recipe):
     frozen_hidden: list[int] = key([256], list_of(whole(1)))
     precision: str = key("auto", one_of("auto", "bf16", "fp32"))
 
+    def evaluates(self, step: int) -> bool:
+        return step == self.steps - 1 or (step >= self.eval_from and step % self.eval_every == 0)
+
+    def side(self, step: int, full: int) -> int:
+        """Of the training images. It grows evenly to `full`, in the strides that a ResNet halves without a rest."""
+        share = self.start_scale + (1 - self.start_scale) * step / self.steps
+        return full if share >= 1 else min(full, max(64, 32 * round(share * full / 32)))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Protocol:
     selection: str = key("source", one_of("source", "pooled", "last"))
     steps: int = key(5001, whole(1))  # the default eval_every is for this many, and scales with a run's own
+    scale_with_steps: list[str] = key([], list_of(NAME))  # further keys that do
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """A run: everything needed to train one model, as plain data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -15,6 +16,12 @@ METHOD_GROUPS = ("algorithm", "averaging")  # these tell methods apart; all othe
 FOLLOWUP_GROUPS = ("adapt", "attack")  # these act on a trained model
 COMPONENT_GROUPS = ("backbone", "head", *METHOD_GROUPS, *FOLLOWUP_GROUPS)
 DATA_VERSION = "dataset._version_"  # present where a fix changed how this data is split or read
+RECIPE = "algorithm.recipe."  # before a shared key, it gives a method's own value for that key
+VIEWS = ("ordinary", "strong")
+
+
+def target_name(targets: Sequence[str]) -> str:
+    return "+".join(targets) or "none"
 
 
 def group_of(key: str) -> str:
@@ -93,6 +100,11 @@ class Run:
         return self.settings["dataset.image_size"]
 
     @property
+    def resize(self) -> str:
+        """How evaluation brings an image to that size."""
+        return self.values.get("backbone.resize", "squash")
+
+    @property
     def protocol(self) -> str:
         return self.settings["protocol"]
 
@@ -105,7 +117,7 @@ class Run:
     def components(self) -> dict[str, Component]:
         found = {}
         for group in (group for group in COMPONENT_GROUPS if group in self.settings):
-            options = self.group(group)
+            options = {key: value for key, value in self.group(group).items() if not key.startswith("recipe.")}
             target, version = options.pop("_target_", ""), options.pop("_version_", 1)
             found[group] = Component(target, options, group, self.settings[group], version)
         return found
@@ -118,6 +130,10 @@ class Run:
     def head(self) -> Component | None:
         """None for the linear head."""
         return self.components.get("head")
+
+    @property
+    def has_text_head(self) -> bool:
+        return self.settings.get("head._target_") == "dgbench.heads.TextHead"
 
     @property
     def algorithm(self) -> Component:
@@ -175,10 +191,15 @@ class Run:
     @property
     def method_keys(self) -> list[str]:
         """The method's own hyperparameters."""
-        return [key for key in self.values if group_of(key) in METHOD_GROUPS and "." in key and "._" not in key]
+        own = (key for key in self.values if group_of(key) in METHOD_GROUPS and "." in key)
+        return [key for key in own if "._" not in key and not key.startswith(RECIPE)]
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """The shared keys for which the method brings values of its own, with those values."""
+        return {name: self.values[name] for name in self.group(RECIPE.rstrip("."))}
 
     def __str__(self) -> str:
         followup = f" {self.followup.group}={self.followup.name}" if self.followup else ""
         draw = f" draw={self.draw}" if self.draw else ""
-        target = "+".join(self.targets) or "none"
-        return f"{self.method} {self.dataset} target={target} seed={self.seed}{draw}{followup}"
+        return f"{self.method} {self.dataset} target={target_name(self.targets)} seed={self.seed}{draw}{followup}"

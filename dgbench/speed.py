@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -73,6 +74,24 @@ def _unchanged(x: Tensor) -> Tensor:
     return x
 
 
+@dataclass(frozen=True)
+class ClassTokenLast:
+    """For a ViT that is read at its class token: no other token needs the last block's MLP."""
+
+    inner: Call
+
+    def __call__(self, net: Any, x: Tensor) -> Tensor:
+        watched = any(has_hooks(part) or "forward" in vars(part) for part in net.modules())
+        if watched or net.global_pool != "token" or net.grad_checkpointing:
+            return self.inner(net, x)
+        mlp = net.blocks[-1].mlp
+        mlp.forward = lambda tokens, whole=mlp.forward: whole(tokens[:, :1])  # the residual sum broadcasts it
+        try:
+            return self.inner(net, x)
+        finally:
+            del mlp.forward
+
+
 @cache
 def _compiled_call(mode: str) -> Callable[[nn.Module, Tensor], Tensor]:
     """One function for all networks, so that later runs of the same shape reuse the first one's kernels."""
@@ -90,12 +109,15 @@ class Compiled:
         return _compiled_call(self.mode)(net, x).clone()  # a CUDA graph writes over its last output
 
 
-def accelerate(backbone: Backbone, *, bf16: bool, fold: bool = False, compile: bool | str = False) -> None:
-    """Choose the levers for a backbone that lies on its device."""
-    net = backbone.net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+def accelerate(backbone: Backbone, *, bf16: bool, built_in: bool = False, compile: bool | str = False) -> None:
+    """Choose the levers for a backbone that lies on its device. One that is not `built_in` may be wired in any way."""
+    net: Any = backbone.net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    kind = f"{type(net).__module__}.{type(net).__name__}"  # timm is slow to import
     call: Call = plain_call
-    if fold and f"{type(net).__module__}.{type(net).__name__}" == "timm.models.resnet.ResNet":  # timm is slow to import
+    if built_in and backbone.freeze_bn and kind == "timm.models.resnet.ResNet":
         call = FoldedNorms(call)
+    if built_in and kind == "timm.models.vision_transformer.VisionTransformer" and hasattr(net.blocks[-1], "mlp"):
+        call = ClassTokenLast(call)
     if compile:
         call = Compiled(call, "reduce-overhead" if compile == "cuda_graphs" else "default")
     if bf16:

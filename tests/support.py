@@ -25,7 +25,8 @@ from dgbench.training.update import train_step
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
-ALGORITHMS = sorted(path.stem for path in (ROOT / "conf/algorithm").glob("*.yaml"))
+CLIP_ALGORITHMS = ["clipood", "zeroshot"]  # test_clip.py has these
+ALGORITHMS = sorted({path.stem for path in (ROOT / "conf/algorithm").glob("*.yaml")} - {*CLIP_ALGORITHMS})
 TINY = ("backbone=cnn", "dataset.image_size=16", "steps=4", "eval_every=2", "batch_size=4")
 SHORT = ("target=rot0", "steps=6", "eval_every=2", "batch_size=8")
 BF16_RESNET = ("backbone=resnet18", "backbone.pretrained=false", "dataset.image_size=64", "freeze_bn=true")

@@ -1,6 +1,7 @@
 """Per-image predictions, and the trackers' real clients writing to local files."""
 
 import json
+import sys
 import time
 from pathlib import Path
 
@@ -105,6 +106,6 @@ def test_a_tracker_that_fails_loses_no_run(failing, monkeypatch, capsys):
 
 
 def test_a_missing_client_gets_one_line(cli, monkeypatch):
-    monkeypatch.setattr(trackers, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "wandb", None)
     (line,) = cli(*SHORT, "tracker=wandb", fails=True).err.splitlines()
     assert "'.[wandb]'" in line

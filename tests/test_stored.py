@@ -30,6 +30,9 @@ def stored(monkeypatch):
 def test_ids_are_those_of_the_first_release(command):
     words = command.split()
     study, words = (words[1], words[2:]) if words[0] == "-cn" else (None, words)
+    if "backbone=dinov2_small" in words:  # its default rate was mended; the changelog gives the old one
+        assert not {run.id for run in expand(words, study, outline=True).runs} & set(IDS[command])
+        words.append("lr=5e-5")
     assert [run.id for run in expand(words, study, outline=True).runs] == IDS[command]
 
 

@@ -35,6 +35,7 @@ class CoTTA(Online):
         super().__init__(model, batch_size)
         self.ocr = OCRTerm(model, ocr, lambda_0)
         require(views >= 1, "adapt.views must be 1 or more")
+        require(model.trains, "adapt=cotta needs a method with weights that train; adapt=tent brings its own")
         self.decay, self.restore, self.confidence, self.views = decay, restore, confidence, views
         self.source, self.teacher = copy.deepcopy(model), copy.deepcopy(model)
         self.optimizer = torch.optim.Adam(model.parameters(), lr)

@@ -22,6 +22,7 @@ class Joint(Adaptation):
 
     def __init__(self, model: Algorithm, steps: int, ocr: float, lambda_0: float) -> None:
         super().__init__(model)
+        require(model.trains, "this adaptation goes on training the method, and this method does not train")
         self.steps, self.ocr = steps, OCRTerm(model, ocr, lambda_0)
 
     def add_gradient(self, batch: Batch, target: Target, progress: float) -> None:

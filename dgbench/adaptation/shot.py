@@ -45,6 +45,8 @@ class SHOT(Adaptation):
         super().__init__(model)
         self.ocr = OCRTerm(model, ocr, lambda_0)
         require(min(steps, batch_size, rounds) >= 1, "shot's steps, batch_size and rounds must be 1 or more")
+        trains = any(weight.requires_grad for weight in model.backbone.parameters())
+        require(trains, "adapt=shot trains the backbone, which tune=head rules out")
         self.steps, self.batch_size, self.label_weight, self.rounds = steps, batch_size, label_weight, rounds
 
     def logits(self, target: Target, sources: Sampler) -> Tensor:

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from itertools import pairwise
 
-from torch import nn
+from torch import Tensor, nn
 
 
 def cnn(channels: list[int], image_size: int) -> nn.Module:
@@ -24,3 +24,21 @@ def mlp(hidden: list[int], image_size: int) -> nn.Module:
 
 def dense(widths: list[int]) -> nn.Sequential:
     return nn.Sequential(*(layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())))
+
+
+def identity(width: int) -> nn.Linear:
+    layer = nn.Linear(width, width, bias=False)
+    nn.init.eye_(layer.weight)
+    return layer
+
+
+class Residual(nn.Sequential):
+    """The input plus what dense layers make of it, which starts at zero."""
+
+    def __init__(self, widths: list[int]) -> None:
+        back = nn.Linear(widths[-1], widths[0], bias=False)
+        nn.init.zeros_(back.weight)
+        super().__init__(dense(widths), back)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + super().forward(x)

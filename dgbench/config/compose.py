@@ -28,7 +28,10 @@ from dgbench.run import COMPONENT_GROUPS, FOLLOWUP_GROUPS, METHOD_GROUPS, Compon
 
 GROUPS = ("dataset", "protocol", "augment", *COMPONENT_GROUPS)
 # Taken as typed. Hydra's grammar would refuse accents and brackets in them, and read 007 as 7.
-TEXT = ("dataset.path", "dataset.name", "dataset.lists", "backbone.weights", "data_dir", "cache_dir", "results_dir")
+TEXT = (
+    *("dataset.path", "dataset.name", "dataset.lists", "backbone.weights", "head.prompt"),
+    *("data_dir", "cache_dir", "results_dir"),
+)
 MAPPINGS = ("dataset.rename", "dataset.rename_domains", "dataset.columns", "dataset.bits")  # any key may be added
 DOMAIN_KEYS = ("target", "sources")
 RUN_KEYS = ("seed", "draw", *DOMAIN_KEYS)  # these multiply a config into runs

@@ -42,6 +42,7 @@ def _whole_frames(run: Run, dataset: Dataset, view: str) -> dict[str, Any]:
     if (
         dataset.config.own
         and dataset.has_long_frames
+        and run.resize == "squash"
         and augmentation.get("crop")
         and "whole_frame" not in augmentation
     ):

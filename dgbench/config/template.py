@@ -5,15 +5,16 @@ from typing import Any
 from dgbench.config.compose import RUN_KEYS, Composed
 from dgbench.config.derived import Converted, Derived, Excepted, Follows, Interpolations, Scaled
 from dgbench.config.domains import Roles
-from dgbench.config.loader import flatten
+from dgbench.config.loader import flatten, is_under
+from dgbench.config.rates import moved, suited_rate
 from dgbench.config.search import check_range, drawn_value, with_distinct_names
 from dgbench.errors import require
 from dgbench.keys import Protocol, Request, Training
-from dgbench.rules import checked_keys, require_finite
-from dgbench.run import COMPONENT_GROUPS, METHOD_GROUPS, group_of
+from dgbench.rules import POSITIVE, checked, checked_keys, optional, require_finite, rules_of
+from dgbench.run import COMPONENT_GROUPS, METHOD_GROUPS, RECIPE, VIEWS, group_of, target_name
 
 FULL_STEPS = 5001  # what a method's step counts are written for
-VIEWS = ("ordinary", "strong")
+STEP_COUNTS = ("warmup_steps", "head_steps", "eval_from")
 
 
 class Template:
@@ -26,8 +27,9 @@ class Template:
         self.values = checked_keys(Training, config)
         self.search: dict[str, Any] = dict(config["search"] or {})
         self.derived: dict[str, Derived] = {}
-        scaled = {"eval_every": self.protocol.steps} | self._add_components(config)
-        changed = self._apply_conditions(config["when"] or {}, names)
+        scaled = dict.fromkeys(["eval_every", *self.protocol.scale_with_steps], self.protocol.steps)
+        scaled |= self._add_components(config)
+        changed = self._suit_rate() | self._apply_conditions(config["when"] or {}, names)
         self._choose_units()
         self.search = {key: spec for key, spec in self.search.items() if spec is not None and key not in self.given}
         for key in (*self.search, *scaled):
@@ -37,9 +39,10 @@ class Template:
         self.search = with_distinct_names(self.search)
         self.derived |= {key: Scaled(self.values[key], per) for key, per in scaled.items() if key not in self.given}
         self.values |= checked_keys(Training, self.values)
+        self.replaced = self._apply_recipe()
         require_finite(self.values)
-        self.training = Training(**checked_keys(Training, self.values))  # before any draw or rule
-        self._follow(composed, changed)
+        self.training = Training(**{name: self.values[name] for name in rules_of(Training)})  # before any draw or rule
+        self._follow(composed, changed | set(self.replaced))
         self._check_combination(request)
 
     def _add_components(self, config: dict[str, Any]) -> dict[str, int]:
@@ -51,6 +54,8 @@ class Template:
                 require("_target_" in node, f"{group}={self.choices[group]} needs a _target_ that names its code")
                 self.search |= {f"{group}.{key}": spec for key, spec in (node.pop("search", None) or {}).items()}
                 scaled |= {f"{group}.{key}": FULL_STEPS for key in node.pop("scale_with_steps", ())}
+                if group == "algorithm" and isinstance(node.get("recipe"), dict):
+                    self.values |= flatten(node.pop("recipe"), prefix=RECIPE)
                 self.values |= {group: self.choices[group]} | {f"{group}.{key}": value for key, value in node.items()}
         if self.values["backbone"] == "timm" or "backbone.model" in self.given:
             self.values["backbone"] = self.values["backbone.model"]
@@ -63,6 +68,34 @@ class Template:
         )
         self.values |= flatten({"augment": views}, depth=2)
         return scaled
+
+    def _suit_rate(self) -> set[str]:
+        """Returns the keys that it changed."""
+        own = checked("backbone.default_lr", self.values.pop("backbone.default_lr", None), optional(POSITIVE))
+        rate, usual = suited_rate(self.values, own), self.values["lr"]
+        if rate == usual or "lr" in self.given:
+            return set()
+        if not any(is_under(key, ["search.lr"]) for key in self.given):
+            self.search = moved(self.search, rate / usual)
+        self.values["lr"] = rate
+        return {"lr"}
+
+    def _apply_recipe(self) -> dict[str, Any]:
+        """Give shared keys the method's own values. Returns what they replace, which the row goes on showing."""
+        whole_network = self.values["tune"] == "full" and not self.values["frozen"]
+        recipe = {}
+        for key in [key for key in self.values if key.startswith(RECIPE)]:
+            name = key.removeprefix(RECIPE)
+            require(name in self.values and name not in COMPONENT_GROUPS, f"{key}: {name} is not a key that runs share")
+            if name in self.given or (name == "lr" and not whole_network):
+                del self.values[key]
+            else:
+                recipe[name] = self.values[key]
+        recipe |= checked_keys(Training, recipe, RECIPE)
+        replaced = {name: str(self.derived.pop(name)) if name in self.derived else self.values[name] for name in recipe}
+        self.derived |= {name: Scaled(recipe[name], FULL_STEPS) for name in STEP_COUNTS if name in recipe}
+        self.values |= recipe
+        return replaced
 
     def _apply_conditions(self, when: dict[str, dict[str, Any]], names: set[str]) -> set[str]:
         """Returns the keys that they changed. `names` are the choices in force, such as dataset=pacs."""
@@ -85,7 +118,9 @@ class Template:
                 if "algorithm" in terms and group_of(key) not in METHOD_GROUPS and key in self.values:
                     self.derived[key] = Excepted(self.derived.get(key, self.values[key]), terms["algorithm"], value)
                 if applies:
-                    require(key in self.values, f"when: {condition} sets the unknown key {key}")
+                    require(
+                        key in self.values or key.startswith(RECIPE), f"when: {condition} sets the unknown key {key}"
+                    )
                     self.values[key] = value
                     changed.add(key)
         return changed
@@ -112,18 +147,22 @@ class Template:
         self.following_draws = {key: text for key, text in drawn.items() if key not in (*self.derived, *self.search)}
 
     def _check_combination(self, request: Request) -> None:
-        training = self.training
+        training, shared = self.training, self.values | self.replaced
         for key, applies, need in (
-            ("momentum", training.optimizer == "sgd", "optimizer=sgd"),
-            ("nesterov", training.optimizer == "sgd", "optimizer=sgd"),
-            ("frozen_hidden", training.frozen, "protocol=frozen"),
-            ("freeze_bn", not training.frozen, "a backbone that trains"),
+            ("momentum", shared["optimizer"] == "sgd", "optimizer=sgd"),
+            ("nesterov", shared["optimizer"] == "sgd", "optimizer=sgd"),
+            ("frozen_hidden", shared["frozen"] and shared["tune"] == "full", "protocol=frozen and tune=full"),
+            ("freeze_bn", not shared["frozen"], "a backbone that trains"),
+            ("frozen_stages", not shared["frozen"], "a backbone that trains"),
+            ("start_scale", not shared["frozen"], "a backbone that trains"),
+            ("lora_rank", shared["tune"] == "lora", "tune=lora"),
         ):
             require(applies or key not in self.given, f"{key} applies only with {need}")
         require(not {"adapt", "attack"} <= self.values.keys(), "give adapt or attack, not both")
         require(
             not (training.frozen and "attack" in self.values),
-            "an attack needs pixels, and protocol=frozen has features",
+            "an attack needs pixels, and "
+            + ("protocol=frozen has features" if shared["frozen"] else "this method has features unless frozen=false"),
         )
         rule = request.selection
         require(
@@ -134,7 +173,7 @@ class Template:
     @property
     def labelled(self) -> dict[str, Any]:
         """The values, with each derived one as its label."""
-        return self.values | {key: str(rule) for key, rule in self.derived.items()}
+        return self.values | {key: str(rule) for key, rule in self.derived.items()} | self.replaced
 
     def ranges(self, draw: int) -> dict[str, Any]:
         """What that draw varies, and how."""
@@ -143,8 +182,8 @@ class Template:
     def resolve(self, roles: Roles, seed: int, draw: int, images: int | None) -> dict[str, Any]:
         """One run's drawn and derived values. `images` is the size of its training set, if that is known."""
         drawn = {key: drawn_value(key, spec, draw, seed) for key, spec in self.search.items() if draw}
-        run = {"seed": seed, "draw": draw, "target": "+".join(roles.targets) or "none", "sources": roles.sources}
-        varying = [*self.ranges(draw), *self.derived]
+        run = {"seed": seed, "draw": draw, "target": target_name(roles.targets), "sources": roles.sources}
+        varying = [*self.ranges(draw), *self.derived, *self.replaced]
         following = [
             key for key in varying if key in self.following_draws or isinstance(self.derived.get(key), Follows)
         ]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps
@@ -134,6 +134,34 @@ def is_long(shapes: np.ndarray) -> np.ndarray:
 
 def resized(image: Image.Image, height: int, width: int) -> np.ndarray:
     return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+
+
+def _squashed(image: Image.Image, size: int) -> np.ndarray:
+    return resized(image, size, size)
+
+
+def _centre(image: Image.Image, width: int, height: int) -> Image.Image:
+    left, top = round((image.width - width) / 2), round((image.height - height) / 2)
+    return image.crop((left, top, left + width, top + height))
+
+
+def _center_cropped(image: Image.Image, size: int) -> np.ndarray:
+    """With torchvision's rounding. A thin strip is shortened first, since enlarged whole it could fill the memory."""
+    short = min(image.size)
+    image = _centre(image, min(image.width, 20 * short), min(image.height, 20 * short))
+    scaled = image.resize((size * image.width // short, size * image.height // short), Image.Resampling.BICUBIC)
+    return np.asarray(_centre(scaled, size, size))
+
+
+class Resizing(NamedTuple):
+    apply: Callable[[Image.Image, int], np.ndarray]
+    text: str
+
+
+RESIZINGS = {
+    "squash": Resizing(_squashed, "resized to {size} x {size} (bilinear)"),
+    "center_crop": Resizing(_center_cropped, "the short side resized to {size} (bicubic), the central square cut out"),
+}
 
 
 @contextmanager

@@ -5,11 +5,10 @@ import shutil
 import subprocess
 import time
 from collections.abc import Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from dgbench.errors import UserError, describe, require
+from dgbench.errors import UserError, describe, require, require_extra
 from dgbench.launchers.base import Job, Launcher
 from dgbench.progress import count, say
 
@@ -45,9 +44,7 @@ class Slurm(Launcher):
     remote = True
 
     def __init__(self, max_num_timeout: int, submitit_folder: str | None, **parameters: Any) -> None:
-        require(
-            find_spec("submitit"), "hydra/launcher=slurm needs dgbench's extra of that name: pip install '.[slurm]'"
-        )
+        require_extra("submitit", "slurm", "hydra/launcher=slurm")
         self.max_num_timeout, self.logs = max_num_timeout, submitit_folder
         self.parameters = {
             key if key in GENERAL else f"slurm_{key}": value for key, value in parameters.items() if value is not None

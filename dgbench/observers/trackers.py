@@ -6,14 +6,13 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
-from dgbench.errors import describe, require
+from dgbench.errors import describe
 from dgbench.files import write_json
 from dgbench.progress import say
-from dgbench.run import Run
+from dgbench.run import Run, target_name
 from dgbench.selection import validation
 from dgbench.store import Record
 from dgbench.training.evaluate import Score
@@ -33,7 +32,7 @@ class Client(Protocol):
 
 
 def _settings(run: Run) -> dict[str, Any]:
-    return run.values | {"target": "+".join(run.targets) or "none", "seed": run.seed, "draw": run.draw, "run": run.id}
+    return run.values | {"target": target_name(run.targets), "seed": run.seed, "draw": run.draw, "run": run.id}
 
 
 def _folder(run: Run, name: str) -> Path:
@@ -114,13 +113,6 @@ CLIENTS: dict[str, Callable[[Run, str | None], Client]] = {
     "wandb": WeightsAndBiases,
     "mlflow": MLflow,
 }
-
-
-def require_installed(tracker: str) -> None:
-    require(
-        find_spec(tracker),
-        f"tracker={tracker} needs its client; install dgbench's extra of that name: pip install '.[{tracker}]'",
-    )
 
 
 def _values(record: Record, evaluation: int) -> dict[str, float]:

@@ -19,6 +19,8 @@ def augment(canvas: Tensor, shapes: np.ndarray, drawn: Parameters, size: int, bl
         taps[drawn.flip] = taps[drawn.flip, ::-1]
     x = _filter(canvas.permute(0, 3, 1, 2), rows, (columns[0], columns[1] / 255))
 
+    if len(chosen := _indices(drawn.blend > 0, x)):
+        x[chosen] = _convolved(x[chosen], *(_send(part[drawn.blend > 0], x) for part in (drawn.kernel, drawn.blend)))
     if (drawn.jitter != [1, 1, 1, 0]).any():
         _jitter(x, drawn.jitter, drawn.order)
     if len(chosen := _indices(drawn.gray, x)):
@@ -73,6 +75,14 @@ def _filter(x: Tensor, rows: Taps, columns: Taps) -> Tensor:
         x = F.embedding_bag(index, x.view(images * lines, -1), per_sample_weights=weights, mode="sum")
         x = x.view(images, line.shape[1], 3, -1)
     return x.permute(0, 2, 1, 3).contiguous()
+
+
+def _convolved(x: Tensor, kernel: Tensor, blend: Tensor) -> Tensor:
+    """Shapes stay, while colours and textures change. Each channel of the output is stretched to fill 0 to 1."""
+    padded = F.pad(x, (1, 1, 1, 1), mode="replicate").flatten(0, 1)
+    output = F.conv2d(padded, kernel.flatten(0, 1), groups=len(x)).view_as(x)
+    low, high = output.amin((2, 3), keepdim=True), output.amax((2, 3), keepdim=True)
+    return x.lerp((output - low) / (high - low).clamp_min(1e-3), blend.view(-1, 1, 1, 1))
 
 
 def _gray(x: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from xxhash import xxh3_64_digest
 
 from dgbench.datasets.catalog import Catalog
 from dgbench.datasets.dataset import Dataset
-from dgbench.datasets.images import as_shown, decode, decoding, in_threads, resized
+from dgbench.datasets.images import RESIZINGS, as_shown, decode, decoding, in_threads, resized
 from dgbench.errors import require
 from dgbench.files import build_once, human_size
 from dgbench.hashing import digest, digest_bytes
@@ -40,25 +40,25 @@ def entry_bytes(size: int) -> int:
     return 3 * size**2 + 3 * canvas_side(size) ** 2 + 2 * CHECKSUM
 
 
-def _entry(image: Image.Image, size: int, side: int) -> Entry:
+def _entry(image: Image.Image, size: int, side: int, resize: str) -> Entry:
     height, width = min(image.height, side), min(image.width, side)  # what fits is stored as it is
     canvas = np.zeros((side, side, 3), np.uint8)
     canvas[:height, :width] = resized(image, height, width)
-    return {"plain": resized(image, size, size), "canvas": canvas}
+    return {"plain": RESIZINGS[resize].apply(image, size), "canvas": canvas}
 
 
 def _shapes(catalog: Catalog) -> np.ndarray:
     return catalog.table[["height", "width"]].to_numpy(np.int64)
 
 
-def _decoded(catalog: Catalog, size: int, rows: Sequence[int]) -> Iterator[Entry]:
+def _decoded(catalog: Catalog, size: int, resize: str, rows: Sequence[int]) -> Iterator[Entry]:
     paths, contents = (catalog.table[column].iloc[rows].tolist() for column in ("path", "content"))
 
     def entry(file: tuple[str, str, int]) -> Entry:
         path, content, bits = file
         data = Path(path).read_bytes()
         require(digest_bytes(data) == content, f"{path} changed while dgbench was reading it; run the command again")
-        return _entry(decode(data, bits), size, canvas_side(size))
+        return _entry(decode(data, bits), size, canvas_side(size), resize)
 
     with decoding(truncated=True):
         yield from in_threads(entry, list(zip(paths, contents, map(catalog.depth, rows), strict=True)))
@@ -75,9 +75,9 @@ class ImageArray:
 class ImageFile:
     """Uses plain reads; a memory map would count every page that it touched as ours."""
 
-    def __init__(self, catalog: Catalog, size: int, path: Path) -> None:
+    def __init__(self, catalog: Catalog, size: int, resize: str, path: Path) -> None:
         self.catalog, self.size, self.path, self.shapes = catalog, size, path, _shapes(catalog)
-        self.mended = False
+        self.resize, self.mended = resize, False
         build_once(path, len(self.shapes) * entry_bytes(size), self._build)
 
     def _build(self, file: BinaryIO) -> None:
@@ -85,7 +85,8 @@ class ImageFile:
         size = human_size(total * entry_bytes(self.size))
         say(f"Caching {total:,} images of {self.catalog.name}: {size} in {self.path.parent}")
         self._write(
-            file, bar(enumerate(_decoded(self.catalog, self.size, range(total))), "caching images", total=total)
+            file,
+            bar(enumerate(_decoded(self.catalog, self.size, self.resize, range(total))), "caching images", total=total),
         )
 
     def _write(self, file: BinaryIO, entries: Iterator[tuple[int, Entry]]) -> None:
@@ -112,29 +113,30 @@ class ImageFile:
         """This needs no lock: every writer writes the same bytes, and every reader checks them."""
         if not self.mended:
             say(f"warning: {self.path} is damaged; its images are decoded again")
-        self.mended, entries = True, list(_decoded(self.catalog, self.size, rows))
+        self.mended, entries = True, list(_decoded(self.catalog, self.size, self.resize, rows))
         with self.path.open("r+b") as file:
             self._write(file, zip(rows, entries, strict=True))
         return entries
 
 
-def cache_path(catalog: Catalog, size: int, cache_dir: Path) -> Path:
-    return cache_dir / "images" / f"{digest([VERSION, size, catalog.table.content.tolist(), catalog.bits])}.bin"
+def cache_path(catalog: Catalog, size: int, cache_dir: Path, resize: str) -> Path:
+    name = digest([VERSION, size, catalog.table.content.tolist(), catalog.bits])
+    return cache_dir / "images" / (f"{name}.bin" if resize == "squash" else f"{name}-{resize}.bin")
 
 
-def open_images(catalog: Catalog, size: int, cache_dir: Path | None) -> Images:
+def open_images(catalog: Catalog, size: int, cache_dir: Path | None, resize: str = "squash") -> Images:
     """In memory if the images came as arrays, or there is no `cache_dir`."""
     shapes = _shapes(catalog)
     if "image" in catalog.table:
         side = min(int(shapes.max()), canvas_side(size))
         return ImageArray(
-            [_entry(as_shown(Image.fromarray(image)), size, side) for image in catalog.table.image], shapes
+            [_entry(as_shown(Image.fromarray(image)), size, side, resize) for image in catalog.table.image], shapes
         )
     if cache_dir is None:
-        return ImageArray(list(_decoded(catalog, size, range(len(shapes)))), shapes)
-    return ImageFile(catalog, size, cache_path(catalog, size, cache_dir))
+        return ImageArray(list(_decoded(catalog, size, resize, range(len(shapes)))), shapes)
+    return ImageFile(catalog, size, resize, cache_path(catalog, size, cache_dir, resize))
 
 
 @lru_cache(maxsize=1)  # consecutive runs share it
-def images_of(dataset: Dataset) -> Images:
-    return open_images(dataset.catalog, dataset.config.image_size, dataset.cache_dir)
+def images_of(dataset: Dataset, resize: str = "squash") -> Images:
+    return open_images(dataset.catalog, dataset.config.image_size, dataset.cache_dir, resize)

@@ -47,7 +47,9 @@ class FeatureViews:
     def plain(self, rows: np.ndarray) -> Tensor:
         return self.augmented("plain", rows)
 
-    def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator | None = None) -> Tensor:
+    def augmented(
+        self, view: str, rows: np.ndarray, random: np.random.Generator | None = None, side: int | None = None
+    ) -> Tensor:
         return self._table(view).index_select(0, to_device(rows, self.device))
 
     def prepare(self, views: Iterable[str]) -> None:
@@ -56,6 +58,7 @@ class FeatureViews:
             self._table(view)
 
     def path(self, view: str) -> Path:
+        view = "plain" if self.identity[view] == self.identity["plain"] else view  # nothing augments it
         catalog = self.dataset.catalog
         images = [catalog.table.domain.tolist(), catalog.table.content.tolist(), *catalog.bits.items()]
         key = digest([VERSION, view, self.identity[view], *images])

@@ -19,6 +19,8 @@ class Parameters(NamedTuple):
     order: np.ndarray  # of those four
     gray: np.ndarray
     sigma: np.ndarray  # 0 for no blur
+    kernel: np.ndarray  # [3, 3, 3, 3]: a random convolution
+    blend: np.ndarray  # the share of its output; 0 for none
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Augmentation:
     blur: float = 0.0
     blur_sigma: Sequence[float] = (0.1, 2.0)
     blur_kernel: int = 21
+    random_conv: float = 0.0  # the chance of a blend with a random convolution (Xu et al., ICLR 2021)
     whole_frame: bool = False  # crops reach the ends of a frame that is wider or taller than their own aspects
 
     def __post_init__(self) -> None:
@@ -42,7 +45,8 @@ class Augmentation:
             "augment: jitter needs 4 strengths, hue up to 0.5",
         )
         require(
-            all(0 <= p <= 1 for p in (self.flip, self.grayscale, self.blur)), "augment: probabilities run from 0 to 1"
+            all(0 <= p <= 1 for p in (self.flip, self.grayscale, self.blur, self.random_conv)),
+            "augment: probabilities run from 0 to 1",
         )
         require(len(sigma) == 2 and 0 < sigma[0] <= sigma[1], "augment: blur_sigma must be [low, high], above 0")
         require(self.blur_kernel > 0 and self.blur_kernel % 2 == 1, "augment: blur_kernel must be odd")
@@ -67,7 +71,14 @@ class Augmentation:
             order=random.random((count, 4)).argsort(1),
             gray=chance[1] < self.grayscale,
             sigma=random.uniform(self.blur_sigma[0], self.blur_sigma[1], count) * (chance[2] < self.blur),
+            **self._convolutions(count, random),
         )
+
+    def _convolutions(self, count: int, random: np.random.Generator) -> dict[str, np.ndarray]:
+        if not self.random_conv:  # then nothing is drawn, which leaves the stream to the next images
+            return {"kernel": np.zeros((count, 3, 3, 3, 3)), "blend": np.zeros(count)}
+        kernel = random.normal(size=(count, 3, 3, 3, 3))
+        return {"kernel": kernel, "blend": random.random(count) * (random.random(count) < self.random_conv)}
 
 
 def _crops(shapes: np.ndarray, share: Sequence[float], random: np.random.Generator) -> np.ndarray:

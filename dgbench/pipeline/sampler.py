@@ -8,8 +8,7 @@ from torch import Tensor
 
 from dgbench.pipeline.transfer import to_device
 from dgbench.pipeline.views import Views
-
-VIEWS = ("ordinary", "strong")
+from dgbench.run import VIEWS
 
 
 @dataclass(frozen=True)
@@ -47,13 +46,14 @@ class Sampler:
             picks = [(draw * len(rows)).astype(int) for rows, draw in zip(self.domains, draws, strict=True)]
         return np.stack([rows[pick] for rows, pick in zip(self.domains, picks, strict=True)])
 
-    def batch(self, step: int, strong: bool = False) -> Batch:
+    def batch(self, step: int, strong: bool = False, side: int | None = None) -> Batch:
+        """`side` asks for smaller images than usual."""
         rows = self.rows(step)
 
         def view(number: int) -> Tensor:
             # A stream per view, so that a method with a second view gets the same first one as the others.
             random = np.random.default_rng([self.seed, step, 1 + number])
-            return self.views.augmented(VIEWS[number], rows.ravel(), random).unflatten(0, rows.shape)
+            return self.views.augmented(VIEWS[number], rows.ravel(), random, side).unflatten(0, rows.shape)
 
         return Batch(
             x=view(0),

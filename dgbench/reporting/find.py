@@ -11,7 +11,7 @@ from dgbench.errors import UserError, require
 from dgbench.reporting.cells import choose
 from dgbench.reporting.load import load_records
 from dgbench.reporting.rows import LABELS, Row, group_rows, text
-from dgbench.run import Run
+from dgbench.run import Run, target_name
 from dgbench.selection import Choice, best_draw, best_step
 from dgbench.store import Record
 
@@ -25,7 +25,7 @@ def _options(records: list[Record]) -> list[Option]:
     for row in group_rows(records):
         by_roles = defaultdict(list)
         for record in row.records:
-            by_roles["+".join(record.run.targets) or "none", "+".join(record.run.sources)].append(record)
+            by_roles[target_name(record.run.targets), "+".join(record.run.sources)].append(record)
         settings = {
             LABELS.get(key, key): text(value)[:8] if key in LABELS else value for key, value in row.settings.items()
         }

@@ -14,6 +14,7 @@ from dgbench.predictions import Predictions
 from dgbench.progress import count, say
 from dgbench.reporting import domainbed
 from dgbench.reporting.rows import group_rows, key_of
+from dgbench.run import target_name
 from dgbench.selection import kept
 from dgbench.store import Record
 
@@ -79,7 +80,7 @@ def _finished(results: Results) -> Iterator[tuple[Record, list]]:
             run = record.run
             names = [row.dataset, row.backbone, row.protocol, row.origin, row.algorithm, row.variant]
             followup = f"{run.followup.group}={run.followup.name}" if run.followup else ""
-            yield record, [run.id, *names, followup, "+".join(run.targets) or "none", run.seed, run.draw, record.state]
+            yield record, [run.id, *names, followup, target_name(run.targets), run.seed, run.draw, record.state]
 
 
 def load_results(results: Results = store.RESULTS_DIR) -> pd.DataFrame:

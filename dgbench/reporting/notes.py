@@ -94,7 +94,7 @@ def notes(sheet: Sheet) -> list[str]:
     remarks = {note: None for row in sheet.rows for record in row.records for note in record.notes}
     kinds |= {note: partial(_has_note, note) for note in remarks}
     lines = [f"{kind}: {places}." for kind, applies in kinds.items() if (places := _where(sheet, applies))]
-    return lines + _chance(sheet) + _unequal(sheet) + _conditions(sheet)
+    return lines + _chance(sheet) + _unequal(sheet) + _conditions(sheet) + _recipes(sheet)
 
 
 def _unequal(sheet: Sheet) -> list[str]:
@@ -107,6 +107,19 @@ def _unequal(sheet: Sheet) -> list[str]:
     if len(budgets) < 2:
         return []
     return ["Unequal draws or seeds: " + "; ".join(f"{some(rows)}: {budget}" for budget, rows in budgets.items()) + "."]
+
+
+def _recipes(sheet: Sheet) -> list[str]:
+    """What the title leaves unsaid of the models."""
+    lines = []
+    for row in sheet.rows:
+        if recipe := min((record.run for record in row.records), key=lambda run: run.draw).recipe:
+            values = ", ".join(f"{key}={text(value)}" for key, value in recipe.items())
+            lines.append(f"{row.label} has a recipe of its own: {values}.")
+    prompts = {row.settings.get("head.prompt") for row in sheet.rows}
+    if len(prompts) == 1 and (prompt := prompts.pop()):
+        lines.append(f"The head starts from the text '{prompt}'")
+    return list(dict.fromkeys(lines))
 
 
 def _conditions(sheet: Sheet) -> list[str]:

@@ -114,7 +114,11 @@ def _name_variants(rows: list[Row]) -> None:
         group = group_of(key)
         if group in METHOD_GROUPS or key.startswith("search.algorithm."):
             return key, row.algorithm
-        return (key, row.settings.get(group)) if group in (*FOLLOWUP_GROUPS, "augment") and key != group else (key,)
+        return (
+            (key, row.settings.get(group))
+            if group in (*FOLLOWUP_GROUPS, "augment", "head") and key != group
+            else (key,)
+        )
 
     keys = sorted({key for row in rows for key in row.settings} - {*METHOD_GROUPS, *FOLLOWUP_GROUPS, *COLUMNS})
     values = defaultdict(set)

@@ -14,7 +14,7 @@ from dgbench.components import allow_local_imports
 from dgbench.config.loader import one_line_errors
 from dgbench.errors import UserError, describe
 from dgbench.progress import say
-from dgbench.run import Run
+from dgbench.run import Run, target_name
 from dgbench.store import Record
 
 
@@ -48,7 +48,7 @@ def around_study(configs: dict[str, Any], config: DictConfig, multirun: bool) ->
 
 def _job_config(run: Run) -> DictConfig:
     job = {"runtime": {"output_dir": str(run.folder.absolute())}, "job": {"name": "dgbench", "id": run.id}}
-    where = {"target": "+".join(run.targets) or "none", "sources": run.sources, "seed": run.seed, "draw": run.draw}
+    where = {"target": target_name(run.targets), "sources": run.sources, "seed": run.seed, "draw": run.draw}
     config = OmegaConf.create({"hydra": job | {"output_subdir": "."}, "results_dir": run.request.results_dir, **where})
     groups = {key.partition(".")[0] for key in run.values if "." in key}
     for key, value in run.values.items():

@@ -9,7 +9,6 @@ from dgbench.errors import describe
 from dgbench.files import human_size
 from dgbench.hashing import digest
 from dgbench.pipeline.cache import cache_path, entry_bytes
-from dgbench.pipeline.sampler import VIEWS
 from dgbench.progress import bar, count, human_time, say
 from dgbench.run import Run
 from dgbench.study.expand import Study, expand
@@ -57,7 +56,8 @@ def _kind(run: Run) -> str:
     """Runs of one kind train an image in the same time."""
     training = run.training
     model = [run.algorithm.name, run.backbone.name, training.frozen and run.backbone.options, training.freeze_bn]
-    return digest([model, run.image_size, training.precision, run.settings["augment"], run.settings["batch_size"]])
+    trained = [training.tune, training.frozen_stages, training.precision]
+    return digest([model, trained, run.image_size, run.settings["augment"], run.settings["batch_size"]])
 
 
 def estimate(study: Study, to_do: list[Run]) -> Plan:
@@ -81,11 +81,11 @@ def estimate(study: Study, to_do: list[Run]) -> Plan:
         dataset, size, pace = study.datasets[run.data_digest], run.image_size, paces[_kind(run)]
         images = len(dataset.catalog.table)
         if "image" not in dataset.catalog.table:
-            caches[cache_path(dataset.catalog, size, dataset.cache_dir)] = (
+            caches[cache_path(dataset.catalog, size, dataset.cache_dir, run.resize)] = (
                 images * CACHING,
                 images * entry_bytes(size),
             )
-        for view in ("plain", *VIEWS[: 1 + pace.strong_view]) if run.training.frozen else ():
+        for view in ("plain", *pace.views) if run.training.frozen else ():
             caches[feature_views(run, dataset, device).path(view)] = (
                 images * pace.extracted,
                 images * pace.feature_bytes,
@@ -99,10 +99,12 @@ def estimate(study: Study, to_do: list[Run]) -> Plan:
 def _training_seconds(study: Study, run: Run, pace: Pace) -> float:
     rows = study.datasets[run.data_digest].catalog.rows
     validation = sum(len(rows[name]) for name in run.sources) / 5
-    evaluations = math.ceil((run.training.steps - 1) / run.training.eval_every) + 1
+    training, steps = run.training, range(run.training.steps if pace.views else 0)
+    evaluations = max(1, sum(map(training.evaluates, steps)))
     scored = evaluations * (validation + sum(len(rows[name]) for name in run.targets))
-    scored += run.training.steps // run.values.get("averaging.interval", math.inf) * validation
-    return run.training.steps * run.training.batch_size * len(run.sources) * pace.trained + scored * pace.scored
+    scored += len(steps) // run.values.get("averaging.interval", math.inf) * validation
+    area = sum(training.side(step, run.image_size) ** 2 for step in steps) / run.image_size**2
+    return area * training.batch_size * len(run.sources) * pace.trained + scored * pace.scored
 
 
 def announce(study: Study, to_do: list[Run], estimated: bool) -> None:

@@ -3,10 +3,9 @@
 import torch
 
 from dgbench.algorithms.base import Algorithm
-from dgbench.errors import UserError, require
+from dgbench.errors import UserError, require, require_extra
 from dgbench.failures import describe_with_line
 from dgbench.hashing import digest
-from dgbench.observers.trackers import require_installed
 from dgbench.run import Run
 from dgbench.study.followup import make_method
 from dgbench.training.model import CPU, make_algorithm, make_averaging, make_backbone
@@ -16,7 +15,7 @@ from dgbench.training.setup import augmentations
 def build_unfed(run: Run, device: torch.device, blank: bool) -> Algorithm:
     """The run's model without its data."""
     backbone = make_backbone(run, device, blank)
-    return make_algorithm(run, device, torch.randn(8, backbone.width) if run.training.frozen else backbone)
+    return make_algorithm(run, device, torch.randn(8, backbone.width) if run.training.frozen else backbone, blank)
 
 
 def preflight(runs: list[Run], blank: bool = False, strict: bool = True) -> None:
@@ -25,7 +24,7 @@ def preflight(runs: list[Run], blank: bool = False, strict: bool = True) -> None
     Unless `strict`, a bug in a method is left to fail that method's runs, which keep its traceback.
     """
     for tracker in {run.request.tracker for run in runs if run.request.tracker}:
-        require_installed(tracker)
+        require_extra(tracker, tracker, f"tracker={tracker}")
     for run in {digest([run.settings, len(run.sources)]): run for run in runs}.values():
         try:
             augmentations(run)

@@ -16,7 +16,7 @@ from dgbench.study.preflight import build_unfed
 from dgbench.training.evaluate import evaluating, outputs
 from dgbench.training.hardware import choose_device, keep_freed_memory, seed_generators, threads
 from dgbench.training.model import make_backbone
-from dgbench.training.setup import augmentations, thread_count
+from dgbench.training.setup import augmentations, thread_count, views_of
 from dgbench.training.state import live_weights
 from dgbench.training.update import train_step
 
@@ -27,7 +27,7 @@ class Pace:
     scored: float
     extracted: float  # for frozen features
     feature_bytes: int
-    strong_view: bool
+    views: tuple[str, ...]  # that it trains on
     weights: int  # bytes
 
 
@@ -40,7 +40,9 @@ class NoiseFeatures:
     def plain(self, rows: np.ndarray) -> torch.Tensor:
         return self.table[rows]
 
-    def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator) -> torch.Tensor:
+    def augmented(
+        self, view: str, rows: np.ndarray, random: np.random.Generator, side: int | None = None
+    ) -> torch.Tensor:
         return self.table[rows]
 
 
@@ -97,13 +99,13 @@ def probe(run: Run) -> Pace:
         train_step(model, sampler.batch(number, model.strong_view))
 
     with threads(thread_count(run, model)):
-        trained = seconds_per_call(step, device) / (run.training.batch_size * len(run.sources))
+        trained = seconds_per_call(step, device) / (run.training.batch_size * len(run.sources)) if model.trains else 0
         weights = sum(value.nbytes for value in live_weights(model).values())
         return Pace(
             trained=trained,
             scored=per_image(model),
             extracted=extracted,
             feature_bytes=4 * model.backbone.input_shape[0],
-            strong_view=model.strong_view,
+            views=views_of(model),
             weights=weights,
         )

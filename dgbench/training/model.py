@@ -10,7 +10,8 @@ from dgbench import code, components, heads
 from dgbench.algorithms.base import Algorithm
 from dgbench.algorithms.task import Task
 from dgbench.averaging.base import Averaging
-from dgbench.backbones.build import feature_backbone, image_backbone, is_small
+from dgbench.backbones.build import feature_backbone, image_backbone, is_small, text_embedder
+from dgbench.backbones.tuning import choose_trainable
 from dgbench.backbones.wrapper import Backbone
 from dgbench.errors import require
 from dgbench.keys import Recipe
@@ -40,23 +41,29 @@ def make_backbone(run: Run, device: torch.device, blank: bool = False) -> Backbo
     """The network that sees the images. Frozen, it is the same for every seed."""
     frozen = run.training.frozen
     seed_generators(CPU, 0 if frozen else run.seed, "backbone")
-    backbone = image_backbone(run, blank).to(device)
+    backbone = image_backbone(run, blank)
+    if not frozen:
+        seed_generators(CPU, run.seed, "tune")  # cached weights draw fewer numbers than those that are loaded
+        choose_trainable(backbone, run.training)
+        backbone.require_side(run.training.side(0, run.image_size))
+    backbone.to(device)
     compile = not frozen and not algorithm_class(run).second_order and run.request.compile
-    fold = backbone.freeze_bn and components.is_built_in(run.backbone.target)  # a user's may be wired otherwise
-    accelerate(backbone, bf16=uses_bf16(run, backbone, device), fold=fold, compile=compile)
+    built_in = components.is_built_in(run.backbone.target)
+    accelerate(backbone, bf16=uses_bf16(run, backbone, device), built_in=built_in, compile=compile)
     return backbone.eval().requires_grad_(False) if frozen else backbone
 
 
-def make_algorithm(run: Run, device: torch.device, base: Backbone | Tensor) -> Algorithm:
+def make_algorithm(run: Run, device: torch.device, base: Backbone | Tensor, blank: bool = False) -> Algorithm:
     """On a backbone, or on top of frozen features. One seed gives every method the same initial weights."""
     _require_recipe_applies(run)
+    embed = text_embedder(run, blank) if run.has_text_head else None
     seed_generators(CPU, run.seed, "algorithm")
     task = Task(
         backbone=feature_backbone(run, base) if isinstance(base, Tensor) else base,
         classes=run.classes,
         domains=run.sources,
         num_images=run.images,
-        make_head=partial(components.build, run.head) if run.head else heads.linear,
+        make_head=partial(components.build, run.head, embed=embed) if run.head else heads.linear,
         **{name: getattr(run.training, name) for name in rules_of(Recipe)},
     )
     return components.build(run.algorithm, task).to(device)
@@ -79,4 +86,4 @@ def _require_recipe_applies(run: Run) -> None:
 
 
 def make_averaging(run: Run) -> Averaging:
-    return components.build(run.averaging) if run.averaging else Averaging()
+    return components.build(run.averaging, steps=run.training.steps) if run.averaging else Averaging()

@@ -11,9 +11,9 @@ from dgbench.datasets.dataset import Dataset, cast_of, dataset_of
 from dgbench.pipeline.cache import images_of
 from dgbench.pipeline.features import Extractor, FeatureViews
 from dgbench.pipeline.parameters import Augmentation
-from dgbench.pipeline.sampler import VIEWS, Sampler
+from dgbench.pipeline.sampler import Sampler
 from dgbench.pipeline.views import PixelViews, Views
-from dgbench.run import Component, Run
+from dgbench.run import VIEWS, Component, Run
 from dgbench.training.hardware import choose_device, describe_machine, has_bf16, keep_freed_memory
 from dgbench.training.model import make_algorithm, make_backbone, uses_bf16
 
@@ -28,8 +28,13 @@ def thread_count(run: Run, model: Algorithm) -> int:
     return run.request.threads or (1 if is_small(model.backbone) else torch.get_num_threads())
 
 
+def views_of(model: Algorithm) -> tuple[str, ...]:
+    """Those that it trains on."""
+    return VIEWS[: 1 + model.strong_view] if model.trains else ()
+
+
 def pixel_views(run: Run, dataset: Dataset, device: torch.device) -> PixelViews:
-    return PixelViews(images_of(dataset), run.image_size, augmentations(run), device)
+    return PixelViews(images_of(dataset, run.resize), run.image_size, augmentations(run), device)
 
 
 def feature_views(run: Run, dataset: Dataset, device: torch.device) -> FeatureViews:
@@ -54,13 +59,14 @@ class Setup:
         training = list(self.fold.training.values())
         if run.training.frozen:
             self.views = features = feature_views(run, self.dataset, device)
-            self.algorithm = make_algorithm(run, device, torch.cat([features.plain(rows) for rows in training]))
-            features.prepare(VIEWS[: 1 + self.algorithm.strong_view])
+            plain = torch.cat([features.plain(rows) for rows in training])
+            self.algorithm = make_algorithm(run, device, plain, blank)
+            features.prepare(views_of(self.algorithm))
             bf16 = features.bf16
         else:
             backbone = make_backbone(run, device, blank)
             bf16 = uses_bf16(run, backbone, device)
-            self.algorithm = make_algorithm(run, device, backbone)
+            self.algorithm = make_algorithm(run, device, backbone, blank)
             self.views = pixels = pixel_views(run, self.dataset, device)
             if run.request.data_on_device:
                 pixels.keep_on_device()

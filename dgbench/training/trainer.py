@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgbench.averaging.base import Moment, refresh_batch_norms
+from dgbench.averaging.base import Averaging, Moment, refresh_batch_norms
 from dgbench.training.evaluate import Score, predict, score
 from dgbench.training.hardware import seed_generators, threads
 from dgbench.training.model import make_averaging
@@ -37,7 +37,7 @@ class Observer:
 class Trainer:
     def __init__(self, setup: Setup) -> None:
         self.setup, self.run, self.algorithm = setup, setup.run, setup.algorithm
-        self.averaging = make_averaging(setup.run)
+        self.averaging = make_averaging(setup.run) if setup.algorithm.trains else Averaging()
         self.step = 0
         self.totals: dict[str, tuple[Tensor, int]] = {}  # each term's sum and count since the last evaluation
         self.diverged = False
@@ -50,15 +50,20 @@ class Trainer:
             for observer in observers:
                 stack.enter_context(observer.watching(self, until))
             while self.step < until and not self.diverged:
-                self._update()
-                if self.step % training.eval_every == 0 or self.step == training.steps - 1:
+                if self.algorithm.trains:
+                    self._update()
+                    if training.evaluates(self.step):
+                        self._evaluate(observers)
+                    self.step += 1
+                else:
                     self._evaluate(observers)
-                self.step += 1
+                    self.step = training.steps
                 for observer in observers:
                     observer.on_step(self)
 
     def _update(self) -> None:
-        batch = self.setup.sampler.batch(self.step, self.algorithm.strong_view)
+        side = self.run.training.side(self.step, self.run.image_size)
+        batch = self.setup.sampler.batch(self.step, self.algorithm.strong_view, side)
         if self.step == self.run.training.head_steps:
             self.averaging.before_backbone_trains(self._moment())
         seed_generators(self.setup.device, self.run.seed, self.step)

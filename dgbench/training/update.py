@@ -60,8 +60,9 @@ class _Recipe:
 
     def _edit_gradients(self, weights: list[Tensor]) -> None:
         if self.more_gradient or self.head_only:
-            in_backbone = set(self.model.backbone.parameters()) & set(weights)
-            if self.more_gradient and in_backbone:
+            backbone = set(self.model.backbone.parameters())
+            in_backbone = backbone & set(weights)
+            if self.more_gradient and (in_backbone or not backbone):
                 add, self.more_gradient = self.more_gradient, None
                 add()
             for weight in in_backbone if self.head_only else ():

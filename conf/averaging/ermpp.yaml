@@ -1,0 +1,5 @@
+defaults:
+  - sma
+  - _self_
+
+start: 600
