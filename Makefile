@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 READY = $(VENV)/.installed
-STUDIES = demo quick spurious pacs officehome vlcs defaults domainbed adaptation robustness
+STUDIES = demo quick fast spurious pacs officehome vlcs defaults domainbed adaptation robustness
 
 .PHONY: help install test test-slow test-oldest lint benchmark report speed $(STUDIES)
 

@@ -33,7 +33,7 @@ def gradient(model: Algorithm, batch: Batch, bf16: bool, **changes: object) -> t
     vars(model).update(changes)
     for module in model.modules():
         if isinstance(module, Backbone):
-            accelerate(module, bf16=bf16, fold=module.freeze_bn)
+            accelerate(module, bf16=bf16, built_in=True)
     model.zero_grad()
     seed_generators(batch.x.device, 0)
     model.backward(batch)

@@ -17,7 +17,6 @@ from dgbench.rules import (
     SHARE,
     key,
     list_of,
-    number,
     one_of,
     optional,
     or_by_domain,
@@ -52,12 +51,10 @@ class Recipe:
 class Training(Recipe):
     """The shared keys that decide a run's result."""
 
-    eval_every: int = key(300, whole(1))
-    eval_from: int = key(0, whole(0))  # no earlier step is evaluated, unless it is the last
+    eval_every: int | None = key(300, optional(whole(1)))  # None for the last step alone
     tune: str = key("full", one_of("full", "head", "lora"))
     lora_rank: int = key(4, whole(1))
     frozen_stages: int = key(0, whole(0))
-    start_scale: float = key(1.0, number("above 0, up to 1", lambda value: 0 < value <= 1))  # of the images' side
     freeze_bn: bool = key(True, FLAG)
     class_balanced: bool = key(False, FLAG)
     split: str = key("random", one_of("random", "official"))
@@ -69,12 +66,7 @@ class Training(Recipe):
     precision: str = key("auto", one_of("auto", "bf16", "fp32"))
 
     def evaluates(self, step: int) -> bool:
-        return step == self.steps - 1 or (step >= self.eval_from and step % self.eval_every == 0)
-
-    def side(self, step: int, full: int) -> int:
-        """Of the training images. It grows evenly to `full`, in the strides that a ResNet halves without a rest."""
-        share = self.start_scale + (1 - self.start_scale) * step / self.steps
-        return full if share >= 1 else min(full, max(64, 32 * round(share * full / 32)))
+        return step == self.steps - 1 or (self.eval_every is not None and step % self.eval_every == 0)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -102,7 +102,7 @@ class Run:
     @property
     def resize(self) -> str:
         """How evaluation brings an image to that size."""
-        return self.values.get("backbone.resize", "squash")
+        return "center_crop" if self.values.get("backbone.resize") == "center_crop" else "squash"
 
     @property
     def protocol(self) -> str:

@@ -111,7 +111,7 @@ def test_a_text_head_starts_at_zero_shot_and_exports_alone(protocol, tune, tiny,
     rows = np.arange(54)
     torch.testing.assert_close(setup.algorithm(setup.views.plain(rows)), zero.algorithm(zero.views.plain(rows)))
 
-    stored = dgbench.load_predictions(dgbench.run_study(*words, "lr=0.01", "eval_from=3")).query("domain == 'a'")
+    stored = dgbench.load_predictions(dgbench.run_study(*words, "lr=0.01", "eval_every=null")).query("domain == 'a'")
     cli("export")
     assert not [name for name, value in load_file("model.safetensors").items() if 49408 in value.shape]
     monkeypatch.setattr(clip, "_both_towers", None)
@@ -126,7 +126,7 @@ def test_a_text_head_starts_at_zero_shot_and_exports_alone(protocol, tune, tiny,
 @pytest.mark.parametrize("protocol", ["domainbed", "frozen"])
 @pytest.mark.parametrize("tune", ["full", "head", "lora"])
 def test_every_method_combines_with_them(protocol, tune, tiny):
-    unfit = {"mixstyle", *(("miro", "arm") if protocol == "frozen" else ())}  # these need feature maps or pixels
+    unfit = {"mixstyle", "miro", "arm"} if protocol == "frozen" else set()  # these need pixels
     names = sorted({*ALGORITHMS, "clipood", "zeroshot"} - unfit)
     words = ("head=text", f"protocol={protocol}", f"tune={tune}", f"algorithm={','.join(names)}")
     records = dgbench.run_study(*tiny, *SHORT, *words)
@@ -184,7 +184,6 @@ def test_methods_with_a_recipe_stand_beside_erm_and_say_so(tiny):
         ("algorithm=zeroshot head=linear", "needs head=text"),
         ("algorithm=zeroshot attack=fgsm", "frozen=false"),
         ("dataset.image_size=8", "image_size of 16 or more"),
-        ("dataset.image_size=128 start_scale=0.5", "start_scale=1"),
         ("backbone.model=RN50", "no ViT named"),
         ("backbone.weights=own/a/cat/000.png", "cannot get the weights"),
     ],
@@ -192,6 +191,14 @@ def test_methods_with_a_recipe_stand_beside_erm_and_say_so(tiny):
 def test_what_cannot_work_is_refused_in_one_line(words, message, tiny, cli):
     (line,) = cli(*tiny, *SHORT, *words.split(), fails=True).err.splitlines()
     assert message in line
+
+
+def test_zero_shot_exports_and_is_planned(tiny, cli):
+    assert dgbench.plan_study(*tiny, "algorithm=zeroshot").to_do == 3
+    stored = dgbench.load_predictions(dgbench.run_study(*tiny, "algorithm=zeroshot", "target=a"))
+    cli("export")
+    predicted = dgbench.load_model("model.safetensors").predict([Path("own", path) for path in stored.path])
+    assert predicted.confidence.tolist() == pytest.approx(stored.confidence.tolist(), abs=1e-3)
 
 
 def test_a_backbone_without_a_text_tower_is_refused(cli):

@@ -41,7 +41,7 @@ RESNET = ("backbone=resnet18", "backbone.pretrained=false", "dataset.image_size=
         ("algorithm=mldg sources=rot0", "two source domains"),
         ("algorithm=mldg_first_order sources=rot0", "two source domains"),
         ("algorithm=irm batch_size=1", "batch_size=2"),
-        ("algorithm=mixstyle backbone=mlp", "convolutional"),
+        ("algorithm=mixstyle backbone=mlp", "feature maps or tokens"),
         ("algorithm=miro protocol=frozen", "trainable backbone"),
         ("adapt=bn backbone=mlp", "batch norm"),
         ("attack=pgd protocol=frozen", "needs pixels"),

@@ -25,7 +25,8 @@ def image_backbone(run: Run, blank: bool = False) -> Backbone:
     """`blank` skips the pretrained weights."""
     options, size = dict(run.backbone.options), run.image_size
     stages, mean, std = (options.pop(key, None) for key in ("stages", "mean", "std"))
-    options.pop("resize", None)  # the image cache's job
+    if options.get("resize") == run.resize:  # the image cache's job
+        del options["resize"]
     if options.get("weights"):
         options["weights"] = run.request.weights  # the setting is the file's digest
     freeze_bn = run.training.freeze_bn or run.training.frozen
@@ -48,8 +49,9 @@ def text_embedder(run: Run, blank: bool) -> Callable[[tuple[str, ...]], Tensor] 
     from dgbench.backbones import clip
 
     options = run.backbone.options
-    source = clip.Source(options["model"], run.request.weights or options["pretrained"])
-    return None if blank else partial(clip.text_weights, source)
+    if blank:
+        return None
+    return partial(clip.text_weights, clip.source_of(options["model"], options["pretrained"], run.request.weights))
 
 
 def feature_backbone(run: Run, features: Tensor) -> Backbone:

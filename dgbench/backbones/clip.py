@@ -5,6 +5,7 @@ The image tower runs as timm's ViT, whose layers have the same names under every
 
 import copy
 import logging
+import os
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -18,6 +19,11 @@ from dgbench.errors import UserError, describe, require, require_extra, some
 class Source(NamedTuple):
     model: str
     weights: str  # open_clip's tag, a file, or nothing for random ones
+    changed: int  # when that file was written, so that a new one is not taken from memory
+
+
+def source_of(model: str, pretrained: str, weights: str | None) -> Source:
+    return Source(model, weights, os.stat(weights).st_mtime_ns) if weights else Source(model, pretrained, 0)
 
 
 def _open_clip() -> Any:
@@ -31,7 +37,7 @@ def image_tower(model: str, pretrained: str, weights: str | None, image_size: in
     """Its features are the embeddings that the text tower's are compared with."""
     if blank:
         return _architecture(model, image_size)
-    return copy.deepcopy(_loaded_tower(Source(model, weights or pretrained), image_size))
+    return copy.deepcopy(_loaded_tower(source_of(model, pretrained, weights), image_size))
 
 
 def _architecture(model: str, image_size: int, initialised: bool = True) -> VisionTransformer:

@@ -7,7 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from dgbench.errors import UserError, require, unknown
+from dgbench.errors import require, unknown
 from dgbench.torch_private import BatchNorm
 
 Call = Callable[[nn.Module, Tensor], Tensor]
@@ -70,19 +70,6 @@ class Backbone(nn.Module):
 
                 hooks.enter_context(self.net.get_submodule(name).register_forward_hook(hook))
             yield
-
-    def require_side(self, side: int) -> None:
-        """That it also takes images of this size."""
-        if side == self.input_shape[-1]:
-            return
-        message = f"this backbone takes only images of {self.input_shape[-1]} pixels; give start_scale=1"
-        try:
-            with torch.no_grad():
-                width = self.eval()(self.mean.new_zeros(1, 3, side, side)).shape[1]
-        except (RuntimeError, AssertionError) as error:
-            raise UserError(message) from error
-        require(width == self.width, message)
-        self.train()
 
     def add_input_channel(self) -> None:
         """A fourth channel, which is not normalised. Its filters start as the first channel's."""

@@ -14,7 +14,7 @@ from dgbench.rules import POSITIVE, checked, checked_keys, optional, require_fin
 from dgbench.run import COMPONENT_GROUPS, METHOD_GROUPS, RECIPE, VIEWS, group_of, target_name
 
 FULL_STEPS = 5001  # what a method's step counts are written for
-STEP_COUNTS = ("warmup_steps", "head_steps", "eval_from")
+STEP_COUNTS = ("warmup_steps", "head_steps")
 
 
 class Template:
@@ -37,7 +37,8 @@ class Template:
         for key, spec in self.search.items():
             check_range(key, spec)
         self.search = with_distinct_names(self.search)
-        self.derived |= {key: Scaled(self.values[key], per) for key, per in scaled.items() if key not in self.given}
+        scaled = {key: per for key, per in scaled.items() if key not in self.given and self.values[key] is not None}
+        self.derived |= {key: Scaled(self.values[key], per) for key, per in scaled.items()}
         self.values |= checked_keys(Training, self.values)
         self.replaced = self._apply_recipe()
         require_finite(self.values)
@@ -64,7 +65,7 @@ class Template:
             set(views) <= set(VIEWS)
             and all(isinstance(view, dict) and "_target_" not in view for view in views.values()),
             "an augmentation takes no _target_ or other code; write `ordinary:` and `strong:`, each with any of "
-            "crop, zoom, flip, jitter, grayscale and blur, or change the images in your method's loss",
+            "crop, zoom, flip, jitter, grayscale, blur and random_conv, or change the images in your method's loss",
         )
         self.values |= flatten({"augment": views}, depth=2)
         return scaled
@@ -154,7 +155,6 @@ class Template:
             ("frozen_hidden", shared["frozen"] and shared["tune"] == "full", "protocol=frozen and tune=full"),
             ("freeze_bn", not shared["frozen"], "a backbone that trains"),
             ("frozen_stages", not shared["frozen"], "a backbone that trains"),
-            ("start_scale", not shared["frozen"], "a backbone that trains"),
             ("lora_rank", shared["tune"] == "lora", "tune=lora"),
         ):
             require(applies or key not in self.given, f"{key} applies only with {need}")

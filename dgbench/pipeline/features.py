@@ -47,9 +47,7 @@ class FeatureViews:
     def plain(self, rows: np.ndarray) -> Tensor:
         return self.augmented("plain", rows)
 
-    def augmented(
-        self, view: str, rows: np.ndarray, random: np.random.Generator | None = None, side: int | None = None
-    ) -> Tensor:
+    def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator | None = None) -> Tensor:
         return self._table(view).index_select(0, to_device(rows, self.device))
 
     def prepare(self, views: Iterable[str]) -> None:

@@ -46,14 +46,13 @@ class Sampler:
             picks = [(draw * len(rows)).astype(int) for rows, draw in zip(self.domains, draws, strict=True)]
         return np.stack([rows[pick] for rows, pick in zip(self.domains, picks, strict=True)])
 
-    def batch(self, step: int, strong: bool = False, side: int | None = None) -> Batch:
-        """`side` asks for smaller images than usual."""
+    def batch(self, step: int, strong: bool = False) -> Batch:
         rows = self.rows(step)
 
         def view(number: int) -> Tensor:
             # A stream per view, so that a method with a second view gets the same first one as the others.
             random = np.random.default_rng([self.seed, step, 1 + number])
-            return self.views.augmented(VIEWS[number], rows.ravel(), random, side).unflatten(0, rows.shape)
+            return self.views.augmented(VIEWS[number], rows.ravel(), random).unflatten(0, rows.shape)
 
         return Batch(
             x=view(0),

@@ -6,7 +6,6 @@ from typing import Protocol
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from dgbench.pipeline.augment import augment
@@ -20,9 +19,7 @@ class Views(Protocol):
 
     def plain(self, rows: np.ndarray) -> Tensor: ...
 
-    def augmented(
-        self, view: str, rows: np.ndarray, random: np.random.Generator, side: int | None = None
-    ) -> Tensor: ...
+    def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator) -> Tensor: ...
 
 
 def as_input(pixels: Tensor) -> Tensor:
@@ -73,19 +70,18 @@ class PixelViews:
     def plain(self, rows: np.ndarray) -> Tensor:
         return as_input(self._pixels("plain", rows))
 
-    def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator, side: int | None = None) -> Tensor:
-        augmentation, side = self.augmentations[view], side or self.size
+    def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator) -> Tensor:
+        augmentation = self.augmentations[view]
         if augmentation == Augmentation():
-            x = self.plain(rows)
-            return x if side == self.size else F.interpolate(x, side, mode="bilinear", antialias=True)
+            return self.plain(rows)
         shapes = self.images.shapes[rows]
-        drawn = augmentation.draw(shapes, side, random)
+        drawn = augmentation.draw(shapes, self.size, random)
         # A CPU is fastest on as many images as stay in its cache.
         at_once = max(1, 16 * 224**2 // self.size**2) if self.device.type == "cpu" else len(rows)
-        result = torch.empty(len(rows), side, side, 3, device=self.device).permute(0, 3, 1, 2)
+        result = torch.empty(len(rows), self.size, self.size, 3, device=self.device).permute(0, 3, 1, 2)
         for start in range(0, len(rows), at_once):
             part = slice(start, start + at_once)
             parameters = Parameters(*(values[part] for values in drawn))
             canvas = self._pixels("canvas", rows[part])
-            result[part] = augment(canvas, shapes[part], parameters, side, augmentation.blur_kernel)
+            result[part] = augment(canvas, shapes[part], parameters, self.size, augmentation.blur_kernel)
         return result

@@ -103,8 +103,7 @@ def _training_seconds(study: Study, run: Run, pace: Pace) -> float:
     evaluations = max(1, sum(map(training.evaluates, steps)))
     scored = evaluations * (validation + sum(len(rows[name]) for name in run.targets))
     scored += len(steps) // run.values.get("averaging.interval", math.inf) * validation
-    area = sum(training.side(step, run.image_size) ** 2 for step in steps) / run.image_size**2
-    return area * training.batch_size * len(run.sources) * pace.trained + scored * pace.scored
+    return len(steps) * training.batch_size * len(run.sources) * pace.trained + scored * pace.scored
 
 
 def announce(study: Study, to_do: list[Run], estimated: bool) -> None:
@@ -119,4 +118,4 @@ def announce(study: Study, to_do: list[Run], estimated: bool) -> None:
     except Exception as error:  # the runs that share this fault will record it
         say(f"{Plan(len(study.runs), len(to_do))}\nNo estimate, since the probe failed: {describe(error)}")
     if choose_device(to_do[0].request.device).type == "cpu" and tuned[0].image_size > 64:
-        say("On a CPU, protocol=frozen gives a table in minutes: it trains on cached features of the backbone.")
+        say("On a CPU, protocol=frozen gives a table in minutes, from cached features; protocol=fast trains briefly.")

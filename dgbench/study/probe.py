@@ -40,9 +40,7 @@ class NoiseFeatures:
     def plain(self, rows: np.ndarray) -> torch.Tensor:
         return self.table[rows]
 
-    def augmented(
-        self, view: str, rows: np.ndarray, random: np.random.Generator, side: int | None = None
-    ) -> torch.Tensor:
+    def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator) -> torch.Tensor:
         return self.table[rows]
 
 

@@ -45,7 +45,6 @@ def make_backbone(run: Run, device: torch.device, blank: bool = False) -> Backbo
     if not frozen:
         seed_generators(CPU, run.seed, "tune")  # cached weights draw fewer numbers than those that are loaded
         choose_trainable(backbone, run.training)
-        backbone.require_side(run.training.side(0, run.image_size))
     backbone.to(device)
     compile = not frozen and not algorithm_class(run).second_order and run.request.compile
     built_in = components.is_built_in(run.backbone.target)

@@ -62,8 +62,7 @@ class Trainer:
                     observer.on_step(self)
 
     def _update(self) -> None:
-        side = self.run.training.side(self.step, self.run.image_size)
-        batch = self.setup.sampler.batch(self.step, self.algorithm.strong_view, side)
+        batch = self.setup.sampler.batch(self.step, self.algorithm.strong_view)
         if self.step == self.run.training.head_steps:
             self.averaging.before_backbone_trains(self._moment())
         seed_generators(self.setup.device, self.run.seed, self.step)
