@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -10,7 +12,7 @@ from support import catalog_of, picture
 from dgbench.pipeline.augment import augment
 from dgbench.pipeline.cache import open_images
 from dgbench.pipeline.parameters import Augmentation
-from dgbench.pipeline.views import PixelViews
+from dgbench.pipeline.views import PixelViews, gathered
 
 STRONG = Augmentation(crop=(0.7, 1), flip=0.5, jitter=(0.4, 0.4, 0.4, 0.3), grayscale=0.2, blur=0.5, blur_kernel=9)
 ADJUST = (TF.adjust_brightness, TF.adjust_contrast, TF.adjust_saturation, TF.adjust_hue)
@@ -100,3 +102,16 @@ def test_any_size_is_scored_exactly_and_cropped_in_the_right_place(tmp_path):
         assert torch.equal(plain, TF.to_tensor(T.Resize((224, 224))(image)))
         expected = TF.to_tensor(TF.resized_crop(image, *box.astype(int).tolist(), [224, 224]))
         assert (crop - expected)[:2].abs().mean() < 1 / 255
+
+
+def test_gathering_holds_no_earlier_piece():
+    """Held, they make the heap grow with every batch."""
+    whole, alive = torch.arange(20.0).view(10, 2), weakref.WeakValueDictionary()
+
+    def pieces():
+        for start in range(0, 10, 3):
+            assert len(alive) <= 1
+            alive[start] = piece = whole[start : start + 3].clone()
+            yield piece
+
+    assert torch.equal(gathered(pieces(), 10), whole)

@@ -100,7 +100,8 @@ def test_a_given_rate_stands_and_keys_that_follow_the_rate_follow():
         ("", ("resnet50.ram_in1k", False, 500, 600)),
         ("steps=501", ("resnet50.ram_in1k", False, 50, 60)),
         ("backbone=resnet18 head_steps=7 freeze_bn=true", ("resnet18.tv_in1k", True, 7, 600)),
-        ("backbone.model=resnet50.tv_in1k algorithm.recipe.head_steps=9", ("resnet50.tv_in1k", False, 9, 600)),
+        ("backbone.model=resnet50.tv_in1k", ("resnet50.tv_in1k", False, 500, 600)),
+        ("steps=501 algorithm.recipe.head_steps=9", ("resnet50.ram_in1k", False, 9, 60)),
     ],
 )
 def test_ermpp_brings_its_recipe_and_given_values_beat_it(words, expected):

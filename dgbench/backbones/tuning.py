@@ -47,7 +47,7 @@ def add_lora(net: nn.Module, rank: int) -> None:
     """LoRA (Hu et al., ICLR 2022) on query and value. Without those, on the linear and convolutional layers."""
     require_extra("peft", "lora", "tune=lora")
     from peft import LoraConfig, inject_adapter_in_model
-    from timm.layers import Attention
+    from timm.models.vision_transformer import Attention
 
     targets = []
     for name, module in list(net.named_modules()):

@@ -94,7 +94,8 @@ class Template:
                 recipe[name] = self.values[key]
         recipe |= checked_keys(Training, recipe, RECIPE)
         replaced = {name: str(self.derived.pop(name)) if name in self.derived else self.values[name] for name in recipe}
-        self.derived |= {name: Scaled(recipe[name], FULL_STEPS) for name in STEP_COUNTS if name in recipe}
+        scaled = [name for name in STEP_COUNTS if name in recipe and RECIPE + name not in self.given]
+        self.derived |= {name: Scaled(recipe[name], FULL_STEPS) for name in scaled}
         self.values |= recipe
         return replaced
 

@@ -1,6 +1,6 @@
 """A frozen backbone's features, computed once per domain and view and shared by all runs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -14,7 +14,7 @@ from dgbench.datasets.dataset import Dataset
 from dgbench.files import DAMAGED, build_once
 from dgbench.hashing import digest, seed_hash
 from dgbench.pipeline.transfer import to_device
-from dgbench.pipeline.views import PixelViews, at_fixed_size, chunks
+from dgbench.pipeline.views import PixelViews, at_fixed_size, chunks, gathered
 from dgbench.progress import bar, say
 
 VERSION = 1
@@ -79,16 +79,17 @@ class FeatureViews:
             self.bf16 = bool(stored["bf16"])
             self.tables[view] = torch.from_numpy(stored["features"]).to(self.device)
 
-    @torch.no_grad()
     def _write(self, view: str, file: BinaryIO) -> None:
-        pixels, backbone, bf16 = self.source()
-        features = []
+        features = gathered(self._computed(view), len(self.dataset.catalog.table))
+        np.savez(file, features=features.numpy(), bf16=self.source().bf16)
+
+    def _computed(self, view: str) -> Iterator[Tensor]:
+        pixels, backbone, _ = self.source()
         with bar(None, f"features of the {view} view", total=len(self.dataset.catalog.table)) as progress:
             for domain, rows in self.dataset.catalog.rows.items():
                 # Seeded by domain and in fixed chunks, so a view depends on no other domain and on no device.
                 random = np.random.default_rng(seed_hash(domain, view))
                 for part in chunks(rows, CHUNK):
                     x = pixels.plain(part) if view == "plain" else pixels.augmented(view, part, random)
-                    features.append(at_fixed_size(backbone, x, CHUNK).cpu())
+                    yield at_fixed_size(backbone, x, CHUNK).cpu()
                     progress.update(len(part))
-        np.savez(file, features=torch.cat(features).numpy(), bf16=bf16)

@@ -1,6 +1,6 @@
 """Views of a dataset's examples, as tensors on the training device."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Protocol
 
@@ -41,6 +41,17 @@ def at_fixed_size(function: Callable[[Tensor], Tensor], x: Tensor, size: int) ->
     """Kernels round differently for different batch sizes. Padded, an image gets the same logits in any company."""
     padded = x if len(x) == size else torch.cat([x, x[:1].expand(size - len(x), *x.shape[1:])])
     return function(padded)[: len(x)]
+
+
+def gathered(pieces: Iterable[Tensor], total: int) -> Tensor:
+    """Like `torch.cat`, but holds no piece. Held, each would split a block that the next batch could have reused."""
+    result, end = torch.empty(0), 0
+    for piece in pieces:
+        if not end:
+            result = piece.new_empty(total, *piece.shape[1:])
+        result[end : end + len(piece)] = piece
+        end += len(piece)
+    return result
 
 
 @lru_cache(maxsize=1)  # consecutive runs share it

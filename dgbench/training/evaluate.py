@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dgbench.algorithms.base import Algorithm
-from dgbench.pipeline.views import at_fixed_size, chunks
+from dgbench.pipeline.views import at_fixed_size, chunks, gathered
 from dgbench.progress import bar
 from dgbench.training.state import restore, snapshot
 
@@ -44,7 +44,7 @@ def _in_chunks(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
 
 def outputs(function: Callable[[Tensor], Tensor], load: Load, rows: np.ndarray, chunk: int) -> Tensor:
     """Of a function that treats each image alone."""
-    return torch.cat([at_fixed_size(function, load(part), chunk) for part in _in_chunks(rows, chunk)])
+    return gathered((at_fixed_size(function, load(part), chunk) for part in _in_chunks(rows, chunk)), len(rows))
 
 
 def _predicts_each_alone(model: Algorithm, x: Tensor) -> bool:
@@ -69,7 +69,7 @@ def predict(
         for rows in parts:
             order = np.random.default_rng(0).permutation(len(rows))  # rows may be sorted by class
             batches = np.array_split(rows[order], math.ceil(len(rows) / chunk))
-            shuffled = torch.cat([model.predict(load(batch)) for batch in bar(batches, "evaluating")])
+            shuffled = gathered((model.predict(load(batch)) for batch in bar(batches, "evaluating")), len(rows))
             logits.append(shuffled[order.argsort()])
             restore(model, weights)
         return logits
