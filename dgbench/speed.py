@@ -82,7 +82,7 @@ class ClassTokenLast:
 
     def __call__(self, net: Any, x: Tensor) -> Tensor:
         watched = any(has_hooks(part) or "forward" in vars(part) for part in net.modules())
-        if watched or net.global_pool != "token" or net.grad_checkpointing:
+        if watched or getattr(net, "global_pool", "") != "token" or net.grad_checkpointing:
             return self.inner(net, x)
         mlp = net.blocks[-1].mlp
         mlp.forward = lambda tokens, whole=mlp.forward: whole(tokens[:, :1])  # the residual sum broadcasts it

@@ -62,7 +62,7 @@ def assert_agrees(records, root, model, pretrained, prompt):
     prompts = [prompt.format(name.replace("_", " ")) for name in classes]
     confidence, label = own_pipeline(model, pretrained, [Path(root, path) for path in found.path], prompts).max(1)
     assert found.predicted.tolist() == [classes[index] for index in label]
-    assert found.confidence.tolist() == pytest.approx(confidence.tolist(), abs=1e-3)
+    assert found.confidence.tolist() == pytest.approx(confidence.tolist(), abs=1e-3) and confidence.std() > 0.005
 
 
 @pytest.mark.parametrize("prompt", ["a photo of a {}.", "{class}, drawn: 'é'"])
