@@ -1,12 +1,13 @@
 """CLIP beside plain open_clip and peft: the feature pass, a LoRA step, and whether the predictions agree.
 
-Usage: python benchmarks/clip.py [KEY=VALUE...], such as backbone=clip_b32 or dataset.every=100. It needs PACS.
+Usage: python benchmarks/clip.py [KEY=VALUE...], such as backbone=clip_b32. It needs PACS under the data folder.
 """
 
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -17,14 +18,17 @@ from peft import LoraConfig, inject_adapter_in_model
 from PIL import Image
 
 from dgbench.datasets.dataset import Dataset, dataset_of
+from dgbench.keys import Request
 from dgbench.pipeline.cache import images_of
+from dgbench.pipeline.features import CHUNK
+from dgbench.places import data_dir
 from dgbench.run import Run
 from dgbench.study.expand import expand
 from dgbench.training.hardware import choose_device
 from dgbench.training.setup import Setup, feature_views
 from dgbench.training.update import train_step
 
-WORDS = ("dataset=pacs", "dataset.every=80", "target=photo", "backbone=clip_b16", "head=text", "device=cpu")
+WORDS = ("dataset=folder", "target=photo", "backbone=clip_b16", "head=text", "device=cpu")
 
 
 class Plain:
@@ -70,9 +74,21 @@ def compare(what: str, images: int, ours: Callable[[], object], theirs: Callable
     print(f"{what}: {a:.0f} ms per image, against {b:.0f} ms; ratio {b / a:.2f}", flush=True)
 
 
+def link_sample(into: Path) -> None:
+    """A whole batch from each domain. dgbench pads a domain's last batch, which on all of PACS adds under 1%."""
+    pacs = data_dir(Request()) / "PACS"
+    for domain in pacs.iterdir():
+        paths = sorted(domain.glob("*/*"))
+        for path in paths[:: len(paths) // CHUNK][:CHUNK]:
+            link = into / path.relative_to(pacs)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(path)
+
+
 def main(words: list[str]) -> None:
-    with tempfile.TemporaryDirectory() as cache:
-        words = [*WORDS, *words, f"cache_dir={cache}"]
+    with tempfile.TemporaryDirectory() as folder:
+        link_sample(Path(folder, "sample"))
+        words = [*WORDS, *words, f"dataset.path={folder}/sample", f"cache_dir={folder}/cache"]
         (zero,), (lora,) = (expand([*words, *more]).runs for more in (["algorithm=zeroshot"], ["tune=lora"]))
         dataset, setup = dataset_of(zero), Setup(zero)
         plain, rows, found = Plain(zero, dataset), np.arange(zero.images), []

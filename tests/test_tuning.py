@@ -139,3 +139,9 @@ def test_mixstyle_mixes_a_vits_statistics_over_tokens():
     as_map = model.restyle(1, x.mT.reshape(6, 4, 3, 3))
     torch.testing.assert_close(mixed.mT, as_map.flatten(2))
     assert not torch.allclose(mixed, x)
+
+
+def test_a_table_says_set_by_hand_only_of_what_all_its_rows_have():
+    assert "Set by hand: batch_size=8, eval_every=2, steps=6." in dgbench.report(
+        dgbench.run_study(*SHORT, "tune=full,head"), format="text"
+    )

@@ -122,6 +122,13 @@ def _recipes(sheet: Sheet) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
+def _common_value(rows: list[Row], key: str) -> str | None:
+    """A row that lacks a shared key has its neutral value. One that lacks a component's key has no say."""
+    values = {text(row.settings[key]) if key in row.settings else None for row in rows}
+    values -= {None} if "." in key else set()
+    return values.pop() if len(values) == 1 else None
+
+
 def _conditions(sheet: Sheet) -> list[str]:
     records = [record for row in sheet.rows for record in row.records if record.finished]
     lines = []
@@ -131,13 +138,9 @@ def _conditions(sheet: Sheet) -> list[str]:
     if len(precisions) > 1:
         lines.append(f"This table mixes precisions: {' and '.join(sorted(precisions))}.")
     given = {key for record in records for key in record.run.request.given} - {*COLUMNS, "dataset.name"}
-    alike = {
-        key: values
-        for key in sorted(given)
-        if len(values := {text(row.settings[key]) for row in sheet.rows if key in row.settings}) == 1
-    }
+    alike = {key: value for key in sorted(given) if (value := _common_value(sheet.rows, key)) is not None}
     if alike:
-        lines.append("Set by hand: " + ", ".join(f"{key}={values.pop()}" for key, values in alike.items()) + ".")
+        lines.append("Set by hand: " + ", ".join(f"{key}={value}" for key, value in alike.items()) + ".")
     if tuned := sorted(
         {key for row in sheet.rows for key in row.records[0].run.settings if key not in row.settings} - {"sources"}
     ):
