@@ -201,7 +201,7 @@ def test_the_page_opens_in_a_browser(nasty, tmp_path):
 
 @pytest.mark.parametrize("study", sorted(path.parent.name for path in ROOT.glob("results/published/*/table.md")))
 def test_each_published_table_follows_from_its_records(study):
-    """These records have format 1, so this also holds later releases to reading it."""
+    """Most of these records have format 1, so this also holds later releases to reading it."""
     place = ROOT / "results/published" / study
     assert dgbench.report(place, format="markdown") == (place / "table.md").read_text()
 
