@@ -164,7 +164,7 @@ def profile(overrides: list[str]) -> None:
         model.update(batch)
     with FlopCounterMode(display=False) as scoring:
         model(batch.x[0, :1])
-    evaluations = math.ceil((run.training.steps - 1) / run.training.eval_every) + 1
+    evaluations = sum(map(run.training.evaluates, range(run.training.steps)))
     flops = training.get_total_flops() * run.training.steps * run.training.batch_size / 2
     flops += scoring.get_total_flops() * evaluations * sum(map(len, setup.fold.scored.values()))
     size = 2048 if setup.device.type == "cpu" else 8192

@@ -21,7 +21,7 @@ def suited_rate(values: dict[str, Any], backbones_own: float | None) -> float:
 def moved(search: dict[str, Any], factor: float) -> dict[str, Any]:
     """With the range of `lr`, and any copy of it, times that factor."""
     spec = search.get("lr")
-    if not (spec and "base" in spec and "uniform" in spec):
+    if not (isinstance(spec, dict) and "base" in spec and isinstance(spec.get("uniform"), list)):
         return search
     ends = [round(end + math.log(factor, spec["base"]), 2) for end in spec["uniform"]]
     return {key: spec | {"uniform": ends} if other == spec else other for key, other in search.items()}
