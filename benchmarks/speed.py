@@ -164,9 +164,8 @@ def profile(overrides: list[str]) -> None:
         model.update(batch)
     with FlopCounterMode(display=False) as scoring:
         model(batch.x[0, :1])
-    evaluations = sum(map(run.training.evaluates, range(run.training.steps)))
     flops = training.get_total_flops() * run.training.steps * run.training.batch_size / 2
-    flops += scoring.get_total_flops() * evaluations * sum(map(len, setup.fold.scored.values()))
+    flops += scoring.get_total_flops() * run.training.evaluations * sum(map(len, setup.fold.scored.values()))
     size = 2048 if setup.device.type == "cpu" else 8192
     matrix = torch.randn(size, size, device=setup.device).to(
         torch.bfloat16 if setup.environment["precision"] == "bf16" else torch.float32

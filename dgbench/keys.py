@@ -68,6 +68,10 @@ class Training(Recipe):
     def evaluates(self, step: int) -> bool:
         return step == self.steps - 1 or (self.eval_every is not None and step % self.eval_every == 0)
 
+    @property
+    def evaluations(self) -> int:
+        return 1 + (len(range(0, self.steps - 1, self.eval_every)) if self.eval_every else 0)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Protocol:

@@ -52,13 +52,18 @@ class FoldedNorms:
                 del conv.forward, norm.forward
 
 
+def _altered(module: nn.Module) -> bool:
+    """Whether a method has hooked it or replaced its call."""
+    return has_hooks(module) or "forward" in vars(module)
+
+
 def _foldable(net: nn.Module) -> Iterator[tuple[nn.Conv2d, nn.BatchNorm2d]]:
     """The pairs that are frozen, and that no method has hooked or altered."""
     for parent in net.modules():
         for conv, norm in pairwise(parent.children()):
             if type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
                 frozen = not norm.training and norm.running_mean is not None and norm.affine
-                altered = any(has_hooks(part) or "forward" in vars(part) for part in (conv, norm))
+                altered = _altered(conv) or _altered(norm)
                 if frozen and conv.bias is None and conv.padding_mode == "zeros" and not altered:
                     yield conv, norm
 
@@ -81,7 +86,7 @@ class ClassTokenLast:
     inner: Call
 
     def __call__(self, net: Any, x: Tensor) -> Tensor:
-        watched = any(has_hooks(part) or "forward" in vars(part) for part in net.modules())
+        watched = any(map(_altered, net.modules()))
         if watched or getattr(net, "global_pool", "") != "token" or net.grad_checkpointing:
             return self.inner(net, x)
         mlp = net.blocks[-1].mlp

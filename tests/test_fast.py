@@ -7,6 +7,7 @@ from scipy.ndimage import correlate
 from support import ALGORITHMS, folder, make_tree
 
 import dgbench
+from dgbench.keys import Training
 from dgbench.pipeline.augment import augment
 from dgbench.pipeline.parameters import Augmentation
 from dgbench.selection import validation
@@ -56,3 +57,9 @@ def test_a_random_convolution_is_each_images_own():
         output = np.stack([correlate(x, weights, mode="nearest")[1] for weights in kernel])
         output = (output - output.min((1, 2), keepdims=True)) / np.ptp(output, (1, 2), keepdims=True)
         np.testing.assert_allclose(found, (1 - blend) * x + blend * output, atol=1e-5)
+
+
+@pytest.mark.parametrize("every", [None, 1, 3, 7])
+def test_evaluations_are_counted_as_they_happen(every):
+    for training in (Training(steps=steps, eval_every=every) for steps in range(1, 16)):
+        assert training.evaluations == sum(map(training.evaluates, range(training.steps)))

@@ -99,11 +99,11 @@ def estimate(study: Study, to_do: list[Run]) -> Plan:
 def _training_seconds(study: Study, run: Run, pace: Pace) -> float:
     rows = study.datasets[run.data_digest].catalog.rows
     validation = sum(len(rows[name]) for name in run.sources) / 5
-    training, steps = run.training, range(run.training.steps if pace.views else 0)
-    evaluations = max(1, sum(map(training.evaluates, steps)))
+    training = run.training
+    steps, evaluations = (training.steps, training.evaluations) if pace.views else (0, 1)
     scored = evaluations * (validation + sum(len(rows[name]) for name in run.targets))
-    scored += len(steps) // run.values.get("averaging.interval", math.inf) * validation
-    return len(steps) * training.batch_size * len(run.sources) * pace.trained + scored * pace.scored
+    scored += steps // run.values.get("averaging.interval", math.inf) * validation
+    return steps * training.batch_size * len(run.sources) * pace.trained + scored * pace.scored
 
 
 def announce(study: Study, to_do: list[Run], estimated: bool) -> None:
