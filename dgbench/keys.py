@@ -20,6 +20,7 @@ from dgbench.rules import (
     one_of,
     optional,
     or_by_domain,
+    or_words,
     rules_of,
     whole,
 )
@@ -145,6 +146,7 @@ class Request:
     """Where and how a run happens. None of it is part of the run's id."""
 
     device: str = key("auto", DEVICE)
+    workers: int | str = key("auto", or_words(whole(1), "auto"))
     threads: int | None = key(None, optional(whole(1)))
     compile: bool | str = key(False, one_of(True, False, "cuda_graphs"))
     data_on_device: bool = key(False, FLAG)

@@ -37,6 +37,10 @@ def optional(rule: Rule) -> Rule:
     return Rule(rule.text, lambda value: value is None or rule.fits(value), rule.kind)
 
 
+def or_words(rule: Rule, *words: str) -> Rule:
+    return Rule(f"{', '.join(words)} or {rule.text}", lambda value: value in words or rule.fits(value), rule.kind)
+
+
 def list_of(rule: Rule) -> Rule:
     return Rule(f"a list, each {rule.text}", lambda value: isinstance(value, list) and all(map(rule.fits, value)))
 
@@ -52,7 +56,7 @@ FLAG = one_of(True, False)
 PATH = Rule("a path", lambda value: isinstance(value, str) and value)
 NAME = Rule("a name", lambda value: isinstance(value, str | int))
 MAPPING = Rule("a mapping such as {old: new}", lambda value: isinstance(value, dict))
-DEVICE = Rule("auto, cpu, cuda or cuda:N", lambda value: re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(value)))
+DEVICE = Rule("auto, cpu, mps, cuda or cuda:N", lambda value: re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", str(value)))
 POSITIVE = number("above 0", lambda value: value > 0)
 NOT_NEGATIVE = number("of 0 or more", lambda value: value >= 0)
 SHARE = number("from 0 to below 1", lambda value: 0 <= value < 1)

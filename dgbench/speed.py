@@ -1,6 +1,7 @@
 """Ways to run a plain network faster. Each wraps a call and leaves the network as it is, so a method sees no change."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import pairwise
@@ -12,6 +13,8 @@ from torch import Tensor, nn
 
 from dgbench.backbones.wrapper import Backbone, Call, plain_call
 from dgbench.torch_private import has_hooks
+
+Pair = tuple[nn.Conv2d, nn.BatchNorm2d]
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,9 @@ class FoldedNorms:
 
     def __call__(self, net: nn.Module, x: Tensor) -> Tensor:
         pairs = [] if getattr(net, "grad_checkpointing", False) else list(_foldable(net))
-        for conv, norm in pairs:
-            conv.forward, norm.forward = partial(_folded, conv, norm), _unchanged  # type: ignore[method-assign,assignment]
+        for group in _alike(pairs, watched=any(map(_altered, net.modules()))):
+            for (conv, norm), scale, bias in zip(group, *_scales_and_biases(group), strict=True):
+                conv.forward, norm.forward = partial(_folded, conv, scale, bias), _unchanged  # type: ignore[method-assign,assignment]
         try:
             return self.inner(net, x)
         finally:
@@ -57,7 +61,7 @@ def _altered(module: nn.Module) -> bool:
     return has_hooks(module) or "forward" in vars(module)
 
 
-def _foldable(net: nn.Module) -> Iterator[tuple[nn.Conv2d, nn.BatchNorm2d]]:
+def _foldable(net: nn.Module) -> Iterator[Pair]:
     """The pairs that are frozen, and that no method has hooked or altered."""
     for parent in net.modules():
         for conv, norm in pairwise(parent.children()):
@@ -68,11 +72,23 @@ def _foldable(net: nn.Module) -> Iterator[tuple[nn.Conv2d, nn.BatchNorm2d]]:
                     yield conv, norm
 
 
-def _folded(conv: nn.Conv2d, norm: nn.BatchNorm2d, x: Tensor) -> Tensor:
-    assert norm.running_mean is not None and norm.running_var is not None
-    scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
-    weight, bias = conv.weight * scale.view(-1, 1, 1, 1), norm.bias - norm.running_mean * scale
-    return F.conv2d(x, weight, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
+def _alike(pairs: list[Pair], watched: bool) -> Iterable[list[Pair]]:
+    """Those that can be folded at once. A hook may cut the graph, and what lies before the cut must get no gradient."""
+    groups = defaultdict(list)
+    for conv, norm in pairs:
+        groups[watched and norm, norm.eps, norm.weight.requires_grad, norm.bias.requires_grad].append((conv, norm))
+    return groups.values()
+
+
+def _scales_and_biases(pairs: list[Pair]) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+    norms, names = [norm for _, norm in pairs], ("weight", "bias", "running_mean", "running_var")
+    weight, bias, mean, variance = (torch.cat([getattr(norm, name) for norm in norms]) for name in names)
+    scale, widths = weight * torch.rsqrt(variance + norms[0].eps), [len(norm.weight) for norm in norms]
+    return scale.view(-1, 1, 1, 1).split(widths), (bias - mean * scale).split(widths)
+
+
+def _folded(conv: nn.Conv2d, scale: Tensor, bias: Tensor, x: Tensor) -> Tensor:
+    return F.conv2d(x, conv.weight * scale, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
 
 
 def _unchanged(x: Tensor) -> Tensor:

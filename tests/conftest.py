@@ -3,7 +3,7 @@ import os
 import pytest
 
 if os.getenv("PYTEST_XDIST_WORKER"):
-    os.environ["OMP_NUM_THREADS"] = "1"  # workers share the cores
+    os.environ["OMP_NUM_THREADS"] = os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # workers share the cores
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs a command beside a one-node SLURM that listens on loopback only, and stops it afterwards.
+# Runs a command beside a SLURM of three nodes that listens on loopback only, and stops it afterwards.
 # Needs root and Debian's slurm-wlm and munge. Usage: tests/slurm.sh make test
 set -euo pipefail
 
@@ -19,14 +19,13 @@ cat >"$SLURM_CONF" <<EOF
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
 SlurmctldPort=16817
-SlurmdPort=16818
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root
 AuthInfo=socket=$state/munge.socket,cred_expire=10
 StateSaveLocation=$state/controller
-SlurmdSpoolDir=$state/node
+SlurmdSpoolDir=$state/%n
 SlurmctldPidFile=$state/controller.pid
-SlurmdPidFile=$state/node.pid
+SlurmdPidFile=$state/%n.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 JobAcctGatherType=jobacct_gather/none
@@ -37,7 +36,8 @@ SlurmdParameters=config_overrides
 SchedulerParameters=sched_interval=1,batch_sched_delay=0
 KillWait=2
 MaxArraySize=2
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=2 RealMemory=4096
+NodeName=DEFAULT CPUs=1 RealMemory=4096
+$(for n in 1 2 3; do echo "NodeName=node$n NodeHostname=localhost NodeAddr=127.0.0.1 Port=1682$n"; done)
 PartitionName=all Nodes=ALL Default=YES State=UP
 EOF
 
@@ -48,8 +48,10 @@ daemons+=($!)
 sleep 1
 slurmctld -D >"$state/controller.log" 2>&1 &
 daemons+=($!)
-slurmd -D -N localhost >"$state/node.log" 2>&1 &
-daemons+=($!)
+for node in node1 node2 node3; do
+  slurmd -D -N $node >"$state/$node.log" 2>&1 &
+  daemons+=($!)
+done
 
 for _ in $(seq 30); do
   if [ "$(sinfo --noheader --format=%T 2>/dev/null)" = idle ]; then

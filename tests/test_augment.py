@@ -9,10 +9,11 @@ from PIL import Image
 from scipy.stats import ks_2samp
 from support import catalog_of, picture
 
-from dgbench.pipeline.augment import augment
+from dgbench.pipeline.augment import augment, plan
 from dgbench.pipeline.cache import open_images
 from dgbench.pipeline.parameters import Augmentation
 from dgbench.pipeline.views import PixelViews, gathered
+from dgbench.training.model import CPU
 
 STRONG = Augmentation(crop=(0.7, 1), flip=0.5, jitter=(0.4, 0.4, 0.4, 0.3), grayscale=0.2, blur=0.5, blur_kernel=9)
 ADJUST = (TF.adjust_brightness, TF.adjust_contrast, TF.adjust_saturation, TF.adjust_hue)
@@ -39,7 +40,7 @@ def test_equal_parameters_give_torchvisions_pixels(recipe):
     for place, image in zip(canvas, images, strict=True):
         place[: len(image), : image.shape[1]] = image
     drawn = recipe.draw(shapes, 24, random)
-    result = augment(torch.from_numpy(canvas), shapes, drawn, 24, 9)
+    result = augment(torch.from_numpy(canvas), plan(48, shapes, drawn, 24, 9, CPU))
     expected = torch.stack([by_torchvision(image, drawn, index, 24, 9) for index, image in enumerate(images)])
     torch.testing.assert_close(result, expected, atol=2e-5, rtol=0)
 
@@ -72,7 +73,7 @@ def test_colour_parameters_follow_torchvisions_distribution():
 def test_zoom_equals_enlarging_and_cropping():
     image, shapes = np.array(picture(0, size=(32, 32))), np.full((20, 2), 32)
     drawn = Augmentation(zoom=1.125).draw(shapes, 32, np.random.default_rng(0))
-    result = augment(torch.from_numpy(image).expand(20, -1, -1, -1), shapes, drawn, 32, 9)
+    result = augment(torch.from_numpy(image).expand(20, -1, -1, -1), plan(32, shapes, drawn, 32, 9, CPU))
     assert 0 < (drawn.box[:, 2] == 32).sum() < 20
     for x, (top, left, height, _) in zip(result, drawn.box, strict=True):
         side = round(32 * 32 / height)

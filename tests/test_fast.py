@@ -8,10 +8,11 @@ from support import ALGORITHMS, folder, make_tree
 
 import dgbench
 from dgbench.keys import Training
-from dgbench.pipeline.augment import augment
+from dgbench.pipeline.augment import augment, plan
 from dgbench.pipeline.parameters import Augmentation
 from dgbench.selection import validation
 from dgbench.study.expand import expand
+from dgbench.training.model import CPU
 
 
 def test_no_draw_trains_on_more_than_a_twentieth_of_domainbeds_images():
@@ -51,7 +52,11 @@ def test_a_random_convolution_is_each_images_own():
     drawn = Augmentation(random_conv=0.5).draw(shapes, 8, random)
     assert 10 < (drawn.blend > 0).sum() < 30
     for image, kernel, blend, found in zip(
-        canvas, drawn.kernel, drawn.blend, augment(torch.from_numpy(canvas), shapes, drawn, 8, 3), strict=True
+        canvas,
+        drawn.kernel,
+        drawn.blend,
+        augment(torch.from_numpy(canvas), plan(8, shapes, drawn, 8, 3, CPU)),
+        strict=True,
     ):
         x = image.transpose(2, 0, 1) / 255
         output = np.stack([correlate(x, weights, mode="nearest")[1] for weights in kernel])

@@ -1,4 +1,4 @@
-"""On a real SLURM. `tests/slurm.sh make test` starts one for these."""
+"""On a real SLURM. `tests/slurm.sh make test-slow` starts one for these."""
 
 import os
 import subprocess
@@ -29,41 +29,83 @@ def test_a_study_past_the_array_limit_gives_the_same_table(cli):
     assert "6 done, 0 to do" in again and "Submitting" not in again
 
 
-def test_a_requeued_job_resumes_after_the_launcher_is_gone():
+def steps_taken():
+    """Each with its job, node and number of restarts."""
+    return [line.split() for line in Path("steps").read_text().splitlines()] if os.path.exists("steps") else []
+
+
+def stalling(name, *more):
+    """A study whose run waits in step 3 when it is first started, and its launcher."""
     body = """
     def loss(self, batch):
         import time
-        job = os.getenv("SLURM_JOB_ID")
-        if job:
-            print(job, os.getenv("SLURM_RESTART_COUNT", 0), batch.step, file=open("steps", "a"))
-            time.sleep(60 if batch.step == 3 and not os.getenv("SLURM_RESTART_COUNT") else 0)
+        if job := os.getenv("SLURM_JOB_ID"):
+            stalls = batch.step == 3 and not os.path.exists("stalled")
+            if stalls:
+                open("stalled", "w").close()
+                time.sleep(1)  # the checkpoint is written beside the step
+            with open("steps", "a") as log:
+                print(job, os.environ["SLURMD_NODENAME"], os.getenv("SLURM_RESTART_COUNT", 0), batch.step, file=log)
+            time.sleep(60 * stalls)
         return {"loss": risks(self(batch.x), batch.y).mean()}
     """
-    write_method("requeued", body)
-    words = ("algorithm=requeued", *SHORT, "checkpoint_seconds=0")
-    launcher = subprocess.Popen(command(*words, *SLURM, "results_dir=cluster"))
+    write_method(name, body)
+    words = (f"algorithm={name}", *SHORT, "checkpoint_seconds=0")
+    launcher = subprocess.Popen(command(*words, *SLURM, *more, "results_dir=cluster"))
+    wait_for(lambda: len(steps_taken()) == 4)
+    return words, launcher
 
-    def lines():
-        return [line.split() for line in Path("steps").read_text().splitlines()] if os.path.exists("steps") else []
 
-    wait_for(lambda: len(lines()) == 4)
-    launcher.kill()  # as at a logout
-    launcher.wait()
-    job = lines()[0][0]
-    subprocess.run(["scancel", "--signal=USR2", job], check=True)  # what SLURM sends before the time limit
-
-    def finished():
-        # SLURM holds a requeued job back for two minutes, unless told otherwise.
-        subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], capture_output=True)
-        subprocess.run(["sleep", "0.5"])
-        return all(record.finished for record in store.read_all(Path("cluster")))
-
-    wait_for(finished, 240)
-    assert [line[1:] for line in lines()] == [["0", str(step)] for step in range(4)] + [
-        ["1", str(step)] for step in (3, 4, 5)
-    ]
+def assert_resumed(words):
+    assert [int(line[3]) for line in steps_taken()] == [0, 1, 2, 3, 3, 4, 5]
     (resumed,), (alone,) = store.read_all(Path("cluster")), dgbench.run_study(*words)
     assert resumed.loss == alone.loss and same_weights(weights_of(resumed), weights_of(alone))
+
+
+def test_a_requeued_job_resumes_after_the_launcher_is_gone():
+    words, launcher = stalling("requeued")
+    launcher.kill()  # as at a logout
+    launcher.wait()
+    # What SLURM sends before the time limit. It holds the job back until its credential has expired.
+    subprocess.run(["scancel", "--signal=USR2", steps_taken()[0][0]], check=True)
+    wait_for(lambda: all(record.finished for record in store.read_all(Path("cluster"))), 240, pause=0.5)
+    assert [line[2] for line in steps_taken()] == list("0000111")
+    assert_resumed(words)
+
+
+@pytest.mark.parametrize("requeues", [True, False])
+def test_a_run_goes_on_elsewhere_when_its_node_goes_down(requeues):
+    policy = [] if requeues else ["+hydra.launcher.additional_parameters.no-requeue=true"]
+    words, launcher = stalling(f"loses_its_node_{requeues}", *policy)
+    node = steps_taken()[0][1]
+    subprocess.run(["scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test"], check=True)
+    try:
+        assert launcher.wait(180) == 0 and steps_taken()[-1][1] != node
+    finally:
+        subprocess.run(["scontrol", "update", f"NodeName={node}", "State=RESUME"], check=True)
+    assert_resumed(words)
+
+
+def test_a_waiting_run_is_shown_and_is_not_queued_twice(cli):
+    words = (*SHORT, *SLURM, "+hydra.launcher.additional_parameters.hold=true", "hydra.launcher.name=held")
+
+    def held():
+        question = ["squeue", "--noheader", "--array", "--name=held", "--format=%i"]
+        return subprocess.run(question, capture_output=True, text=True).stdout.split()
+
+    def launches():
+        return len(list(Path("results/runs/.launches").glob("*/tasks.json")))
+
+    first = subprocess.Popen(command(*words, "seed=0,1"))
+    wait_for(lambda: launches() == 1, pause=0.2)
+    first.kill()
+    assert "2 runs: 2 queued" in cli("status").out
+    second = subprocess.Popen(command(*words, "seed=0,1,2"), stderr=subprocess.PIPE, text=True)
+    wait_for(lambda: launches() == 2, pause=0.2)
+    assert len(held()) == 3
+    subprocess.run(["scontrol", "release", ",".join(held())], check=True)
+    assert "2 runs already in SLURM's queue" in second.communicate(timeout=180)[1] and second.returncode == 0
+    assert "3 runs: 3 done" in cli("status").out
 
 
 def test_scancel_stops_an_attached_study():

@@ -5,7 +5,6 @@ import random
 import signal
 import subprocess
 import time
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,17 +24,16 @@ from support import (
 
 import dgbench
 from dgbench import store
-from dgbench.launchers.gpus import free_gpu
 from dgbench.study.expand import expand
 from dgbench.study.runner import execute
 from dgbench.study.status import seconds_left
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=90, pause=0.0002):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.0002)
+        time.sleep(pause)
 
 
 def checkpoint_stamp(run):
@@ -89,16 +87,16 @@ def test_ctrl_c_then_the_same_command_goes_on(cli):
     assert 150 <= len(Path("steps").read_text().split()) <= 151
 
 
-@pytest.mark.parametrize("launcher", ["basic", pytest.param("joblib", marks=pytest.mark.slow)])
-def test_failures_are_all_listed_and_retried(launcher, cli):
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_failures_are_all_listed_and_retried(workers, cli):
     body = """
     def loss(self, batch):
         if self.weight > 1 and not os.path.exists("mended"):
             raise ValueError(f"weight {self.weight:g} is cursed")
         return {"loss": risks(self(batch.x), batch.y).mean()}
     """
-    write_method(f"cursed_{launcher}", body)
-    words = (f"algorithm=cursed_{launcher}", "algorithm.weight=2,3,1", *SHORT, f"hydra/launcher={launcher}")
+    write_method(f"cursed_{workers}", body)
+    words = (f"algorithm=cursed_{workers}", "algorithm.weight=2,3,1", *SHORT, f"workers={workers}")
     output = cli(*words, fails=True)
     assert "weight 2 is cursed" in output.err and "weight 3 is cursed" in output.err and "weight=1" in output.out
     status = cli("status").out
@@ -111,15 +109,6 @@ def test_a_method_that_cannot_be_built_fails_alone(cli):
     write_method("unbuilt", "def __init__(self, task, weight):\n    raise KeyError('oops')")
     assert "KeyError: 'oops'" in cli("algorithm=unbuilt,erm", *SHORT, fails=True).err
     assert "1 done, 1 failed" in cli("status").out
-
-
-@pytest.mark.slow
-def test_a_crash_under_joblib_spares_the_waiting_runs(cli):
-    write_method("crashes", "def loss(self, batch):\n    os._exit(1)")
-    words = ("algorithm=crashes,erm,vrex,irm", *SHORT, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
-    assert "crashes rotated_digits target=rot0 seed=0: its process died" in cli(*words, fails=True).err
-    states = [record.live_state() for record in store.read_all(Path("results"))]
-    assert set(states) == {"done", "interrupted"} and states.count("done") >= 2  # one may have run beside the crash
 
 
 @pytest.mark.slow
@@ -143,27 +132,6 @@ def test_edited_code_gives_new_runs_and_a_new_row(cli):
     assert "0 done, 1 to do" in in_new_process("algorithm=edited", *SHORT).stderr
     variants = set(dgbench.table().variant)
     assert len(variants) == 2 and all(variant.startswith("code=") for variant in variants)
-
-
-@pytest.mark.slow
-def test_joblib_gives_the_table_of_the_basic_launcher(cli):
-    words = ("algorithm=erm,ocr", "seed=0,1", *SHORT)
-    assert (
-        cli(*words).out == cli(*words, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "results_dir=parallel").out
-    )
-    assert dgbench.load_results().equals(dgbench.load_results("parallel"))
-
-
-def test_each_job_takes_a_free_visible_gpu(monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
-    with free_gpu(Path("locks"), 2) as first, ExitStack() as other:
-        assert (first, other.enter_context(free_gpu(Path("locks"), 2))) == (0, 1)
-        monkeypatch.setattr(time, "sleep", lambda _: other.close())  # a third job waits until the second ends
-        with free_gpu(Path("locks"), 2) as third:
-            assert third == 1
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,2")  # another study shares GPU 2 under another index
-        with free_gpu(Path("locks"), 2) as fourth:
-            assert fourth == 0
 
 
 def test_large_studies_keep_no_weights_unless_asked():

@@ -1,5 +1,6 @@
 """The interface of a method. Most override only `loss`."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -86,3 +87,16 @@ def descend(loss: Tensor, *optimizers: torch.optim.Optimizer) -> None:
     loss.backward()
     for optimizer in optimizers:
         optimizer.step()
+
+
+def widest(like: Tensor) -> torch.dtype:
+    return torch.float32 if like.is_mps else torch.float64  # Apple's GPUs have no more
+
+
+def trainable(model: nn.Module) -> dict[str, Tensor]:
+    return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+
+
+def add_gradients(weights: Sequence[Tensor], gradients: Sequence[Tensor]) -> None:
+    """Through autograd, which lays each out in memory like its weight, as the fused optimizers need."""
+    torch.autograd.backward(weights, gradients)

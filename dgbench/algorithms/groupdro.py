@@ -26,7 +26,7 @@ class AutomaticUpdateDomainWeightModule(nn.Module):
         self._dtype = sampled_domain_losses.dtype
         gain = self.eta * sampled_domain_losses.to(self.log_weight)
         self.log_weight.index_add_(0, self._index(sampled_domain_idxes), gain)
-        self.log_weight.sub_(self.log_weight.max()).clamp_(min=-1e300)
+        self.log_weight.sub_(self.log_weight.max()).clamp_(min=torch.finfo(self.log_weight.dtype).min / 2)
 
     def get_domain_weight(self, sampled_domain_idxes: Sequence[int] | Tensor) -> Tensor:
         """The weights of those domains, normalised over them, in the precision of the losses."""

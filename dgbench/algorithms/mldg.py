@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 from torch.func import functional_call
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from dgbench.algorithms.base import Algorithm, Batch, Task, Terms
+from dgbench.algorithms.base import Algorithm, Batch, Task, Terms, trainable
+from dgbench.algorithms.second_order import twice_differentiable
 from dgbench.errors import require
 
 
@@ -32,8 +32,8 @@ class MLDG(Algorithm):
             return self.task.risks(functional_call(self, weights, (x,)), y).mean()
 
         meta_train, meta_test = self.split()
-        theta = {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
-        with sdpa_kernel(SDPBackend.MATH):  # the fused attention kernels have no second derivative
+        theta = trainable(self)
+        with twice_differentiable():
             f = risk(meta_train, {})
         gradients = torch.autograd.grad(f, list(theta.values()), create_graph=True, materialize_grads=True)
         stepped = {name: theta[name].sub(g, alpha=self.inner_lr) for name, g in zip(theta, gradients, strict=True)}

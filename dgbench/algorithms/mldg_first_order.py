@@ -6,8 +6,9 @@ The gradient is the mean over pairs of domains of grad L_i(theta) + beta grad L_
 import torch
 from torch.func import functional_call
 
-from dgbench.algorithms.base import Algorithm, Batch, Task, Terms, random_cycle
+from dgbench.algorithms.base import Algorithm, Batch, Task, Terms, add_gradients, random_cycle, trainable
 from dgbench.errors import require
+from dgbench.torch_private import each
 
 
 class FirstOrderMLDG(Algorithm):
@@ -17,19 +18,16 @@ class FirstOrderMLDG(Algorithm):
         self.beta = beta
 
     def backward(self, batch: Batch) -> Terms:
-        task = self.task
-        theta = {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
-        weights = list(theta.values())
-        total = batch.x.new_zeros(())
-        for i, j in random_cycle(task.num_domains):
-            inner = task.risks(self(batch.x[i]), batch.y[i]) / task.num_domains
+        task, theta = self.task, trainable(self)
+        weights, total = list(theta.values()), batch.x.new_zeros(())
+        for i, j in (pairs := random_cycle(len(batch.x))):
+            inner = task.risks(self(batch.x[i]), batch.y[i]) / len(pairs)
             gradients = torch.autograd.grad(inner, weights, materialize_grads=True)
-            stepped = {}
-            for name, gradient in zip(theta, gradients, strict=True):
-                # The first step of a fresh Adam.
-                g = (gradient * task.num_domains).add_(theta[name].detach(), alpha=task.weight_decay)
-                stepped[name] = theta[name].addcdiv(g, g.abs().add_(1e-8), value=-task.lr)
-            outer = self.beta * task.risks(functional_call(self, stepped, (batch.x[j],)), batch.y[j]) / task.num_domains
-            torch.autograd.backward([outer, *weights], [torch.ones_like(outer), *gradients])
+            with torch.no_grad():  # the first step of a fresh Adam
+                g = each.add(each.mul(gradients, len(pairs)), weights, alpha=task.weight_decay)
+                stepped = each.addcdiv(weights, g, each.add(each.abs(g), 1e-8), value=-task.lr)
+            named = {name: weight.requires_grad_() for name, weight in zip(theta, stepped, strict=True)}
+            outer = self.beta * task.risks(functional_call(self, named, (batch.x[j],)), batch.y[j]) / len(pairs)
+            add_gradients(weights, each.add(gradients, torch.autograd.grad(outer, stepped, materialize_grads=True)))
             total += inner.detach() + outer.detach()
         return {"loss": total}

@@ -4,11 +4,12 @@ import torch
 from torch import Tensor
 
 from dgbench.algorithms.alignment import FeatureAlignment
+from dgbench.algorithms.base import widest
 
 
 class MMD(FeatureAlignment):
     def distance(self, a: Tensor, b: Tensor) -> Tensor:
-        z = torch.cat([a, b]).double()  # gamma = 1000 magnifies the rounding of distances near 0
+        z = torch.cat([a, b]).to(widest(a))  # gamma = 1000 magnifies the rounding of distances near 0
         norms = z.square().sum(1)
         squared = (norms[:, None] + norms - 2 * z @ z.T).clamp_min(0)
         gamma = torch.logspace(-3, 3, 7, dtype=z.dtype, device=z.device).view(-1, 1, 1)

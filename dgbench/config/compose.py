@@ -86,7 +86,7 @@ class Composer:
         with visible(self.whole), one_line_errors():
             return as_dict(self.hydra.callbacks)
 
-    @property
+    @cached_property
     def launcher(self) -> Component | None:
         """None for this process itself."""
         if self.hydra.runtime.choices["hydra/launcher"] == "basic":

@@ -1,29 +1,25 @@
 """Decoding an image file into the picture that a viewer shows."""
 
 import io
-import os
 import re
 import sys
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import NamedTuple, TypeVar
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from dgbench.errors import require
+from dgbench.machine import Item, Result, ahead, cores
 
 MAX_MEGAPIXELS = 80
 # Pillow only recognises these, or hands them to another program.
 NOT_DECODED = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
 UNSUPPORTED_SUFFIXES = {".heic", ".heif", ".avif"}  # pictures for certain, so they are refused if they cannot be read
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @cache
@@ -178,13 +174,7 @@ def decoding(truncated: bool) -> Iterator[None]:
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """An ordered parallel map that holds few results at a time."""
     formats()  # Pillow loads its plugins once, before the threads need them
-    workers = min(os.cpu_count() or 1, 16)
+    workers = min(cores(), 16)
     size = max(1, min(16, len(items) // (4 * workers)))  # handing over single images would cost a tenth of their time
-    with ThreadPoolExecutor(workers) as pool:
-        waiting: deque[Future[list[Result]]] = deque()
-        for start in range(0, len(items), size):
-            waiting.append(pool.submit(list, map(function, items[start : start + size])))
-            if len(waiting) > 2 * workers:
-                yield from waiting.popleft().result()
-        for future in waiting:
-            yield from future.result()
+    pieces = (items[start : start + size] for start in range(0, len(items), size))
+    return chain.from_iterable(ahead(lambda piece: list(map(function, piece)), pieces, workers))

@@ -1,27 +1,68 @@
-"""Processes on this machine, through joblib."""
+"""Processes on this machine. Each has an executor to itself, so that its death breaks no other's job."""
 
-from collections.abc import Sequence
-from pathlib import Path
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+from typing import Any
 
-from joblib import Parallel, delayed
+from loky import BrokenProcessPool, ProcessPoolExecutor
 
-from dgbench.errors import describe, require
-from dgbench.launchers.base import Job, Launcher
-from dgbench.progress import say
+from dgbench.errors import require
 
 
-class Pool(Launcher):
-    def __init__(self, n_jobs: int) -> None:
-        require(n_jobs != 0, "hydra.launcher.n_jobs must not be 0")
-        self.n_jobs = n_jobs
+@dataclass
+class Pool:
+    """`hydra/launcher=joblib`, which only says how many workers there are."""
 
-    def most_jobs(self) -> int:
-        return 1000
+    n_jobs: int
 
-    def launch(self, jobs: Sequence[Job], folder: Path) -> bool:
-        try:
-            Parallel(self.n_jobs, backend="loky")(delayed(job)() for job in jobs)
-        except Exception as error:
-            say(f"A process died: {describe(error)[:500]}")
-            return True
-        return False
+    def __post_init__(self) -> None:
+        require(self.n_jobs != 0, "hydra.launcher.n_jobs must not be 0")
+
+
+def _serve(parent: int) -> None:
+    """Ctrl-C is the parent's to handle, and a worker never outlives it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def side_by_side(
+    jobs: Sequence[Callable[[], Any]], workers: int, threads: int, tick: Callable[[list[int]], None]
+) -> Generator[tuple[int, Any], None, None]:
+    """Each job's number and result as it ends, or None if its process died. `tick` is told which are running."""
+    environment = {"OMP_NUM_THREADS": str(threads), "OPENBLAS_NUM_THREADS": "1", "TQDM_DISABLE": "1"}
+    waiting, executors = deque(enumerate(jobs)), list[ProcessPoolExecutor]()
+    running: dict[Future, tuple[int, ProcessPoolExecutor]] = {}
+
+    def start(executor: ProcessPoolExecutor | None) -> None:
+        if waiting:
+            if executor is None:
+                executor = ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),), env=environment)
+                executors.append(executor)
+            number, job = waiting.popleft()
+            running[executor.submit(job)] = number, executor
+
+    try:
+        for _ in range(workers):
+            start(None)
+        while running:
+            for future in wait(running, timeout=2, return_when=FIRST_COMPLETED).done:
+                number, executor = running.pop(future)
+                died = isinstance(future.exception(), BrokenProcessPool | SystemExit)
+                start(None if died else executor)
+                yield number, None if died else future.result()
+            tick([number for number, _ in running.values()])
+    finally:
+        for executor in executors:
+            executor.shutdown(kill_workers=True)

@@ -1,8 +1,11 @@
 """Saving a run as it trains, and going on from there."""
 
+import copy
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any
 from zipfile import ZipFile
 
 import torch
@@ -28,13 +31,22 @@ class Checkpoints(Observer):
     @contextmanager
     def watching(self, trainer: Trainer, until: int) -> Iterator[None]:
         self.until, self.saved = until, time.monotonic()
-        yield
+        self.writing: Future[None] | None = None
+        with ThreadPoolExecutor(1) as self.writer:
+            yield
+        self._wait()
+
+    def _wait(self) -> None:
+        """Raises what the last write did."""
+        if self.writing:
+            self.writing.result()
 
     def on_step(self, trainer: Trainer) -> None:
         due = time.monotonic() - self.saved >= trainer.run.request.checkpoint_seconds
         if due and trainer.step < self.until and not trainer.diverged:
-            self.save()
-            self.saved = time.monotonic()
+            self._wait()
+            # The copy stays on its device, so the step waits neither for that nor for the disk.
+            self.writing, self.saved = self.writer.submit(self._write, copy.deepcopy(self._state())), time.monotonic()
 
     def unsaved(self) -> list[str]:
         """The method's attributes that training has changed, and that a checkpoint does not hold."""
@@ -42,11 +54,17 @@ class Checkpoints(Observer):
         return sorted({name for name, _ in changed})
 
     def save(self) -> None:
+        self._write(self._state())
+
+    def _state(self) -> dict[str, Any]:
         if (unsaved := self.unsaved()) and not self.path.exists():
             say(f"warning: if it is interrupted, {self.trainer.run} must start again: {_unsaved(unsaved)}")
         parts = {"trainer": self.trainer.state_dict(), "recorder": self.recorder.state_dict()}
+        return {"format": FORMAT, "unsaved": unsaved, **parts}
+
+    def _write(self, state: dict[str, Any]) -> None:
         with atomic(self.path) as file:
-            torch.save({"format": FORMAT, "unsaved": unsaved, **parts}, file)
+            torch.save(state, file)
 
     def resume(self) -> None:
         """Raises if the checkpoint cannot give the run back exactly. The trainer is then of no further use."""

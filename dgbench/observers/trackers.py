@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from dgbench.errors import describe
-from dgbench.files import write_json
+from dgbench.files import locked, write_json
 from dgbench.progress import say
 from dgbench.run import Run, target_name
 from dgbench.selection import validation
@@ -144,7 +144,8 @@ class Tracker(Observer):
     def watching(self, trainer: Trainer, until: int) -> Iterator[None]:
         with self._harmless():
             id, self.sent = json.loads(self.note.read_bytes()) if self.note.exists() else (None, -1)
-            self.client = CLIENTS[self.name](self.record.run, id)
+            with locked(self.record.folder.with_name(".tracker.lock")):  # the first run creates what all share
+                self.client = CLIENTS[self.name](self.record.run, id)
         opened = self.client
         try:
             yield

@@ -27,6 +27,7 @@ Entry = dict[str, np.ndarray]
 
 class Images(Hashable, Protocol):
     shapes: np.ndarray  # [image, 2]: the height and width of each original
+    side: int  # of a canvas
 
     def read(self, field: str, rows: np.ndarray) -> np.ndarray: ...
 
@@ -67,6 +68,7 @@ def _decoded(catalog: Catalog, size: int, resize: str, rows: Sequence[int]) -> I
 class ImageArray:
     def __init__(self, entries: Sequence[Entry], shapes: np.ndarray) -> None:
         self.fields, self.shapes = {name: np.stack([entry[name] for entry in entries]) for name in entries[0]}, shapes
+        self.side = self.fields["canvas"].shape[1]
 
     def read(self, field: str, rows: np.ndarray) -> np.ndarray:
         return self.fields[field].take(rows, axis=0)
@@ -77,7 +79,7 @@ class ImageFile:
 
     def __init__(self, catalog: Catalog, size: int, resize: str, path: Path) -> None:
         self.catalog, self.size, self.path, self.shapes = catalog, size, path, _shapes(catalog)
-        self.resize, self.mended = resize, False
+        self.resize, self.side, self.mended = resize, canvas_side(size), False
         build_once(path, len(self.shapes) * entry_bytes(size), self._build)
 
     def _build(self, file: BinaryIO) -> None:

@@ -1,7 +1,7 @@
 """A frozen backbone's features, computed once per domain and view and shared by all runs."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -14,7 +14,7 @@ from dgbench.datasets.dataset import Dataset
 from dgbench.files import DAMAGED, build_once
 from dgbench.hashing import digest, seed_hash
 from dgbench.pipeline.transfer import to_device
-from dgbench.pipeline.views import PixelViews, at_fixed_size, chunks, gathered
+from dgbench.pipeline.views import PixelViews, Ready, Views, at_fixed_size, chunks, gathered
 from dgbench.progress import bar, say
 
 VERSION = 1
@@ -27,10 +27,8 @@ class Extractor(NamedTuple):
     bf16: bool
 
 
-class FeatureViews:
+class FeatureViews(Views):
     """Stands in for the images. Each has one fixed ordinary view and one fixed strong view."""
-
-    chunk = 512
 
     def __init__(
         self,
@@ -45,9 +43,12 @@ class FeatureViews:
         self.bf16 = False  # as the features were computed
 
     def plain(self, rows: np.ndarray) -> Tensor:
-        return self.augmented("plain", rows)
+        return self._rows("plain", rows)
 
-    def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator | None = None) -> Tensor:
+    def prepared(self, view: str, rows: np.ndarray, random: np.random.Generator) -> Ready:
+        return partial(self._rows, view, rows)
+
+    def _rows(self, view: str, rows: np.ndarray) -> Tensor:
         return self._table(view).index_select(0, to_device(rows, self.device))
 
     def prepare(self, views: Iterable[str]) -> None:

@@ -1,14 +1,19 @@
 """Which examples a step trains on, and how they are augmented: a pure function of seed and step."""
 
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dgbench.pipeline.transfer import to_device
+from dgbench.machine import ahead
+from dgbench.pipeline.transfer import sent, staged
 from dgbench.pipeline.views import Views
 from dgbench.run import VIEWS
+
+READERS = 4  # threads; one would wait longer for a cold disk than a GPU takes for a step
 
 
 @dataclass(frozen=True)
@@ -46,19 +51,33 @@ class Sampler:
             picks = [(draw * len(rows)).astype(int) for rows, draw in zip(self.domains, draws, strict=True)]
         return np.stack([rows[pick] for rows, pick in zip(self.domains, picks, strict=True)])
 
-    def batch(self, step: int, strong: bool = False) -> Batch:
+    def _prepared(self, step: int, strong: bool) -> Callable[[], Batch]:
         rows = self.rows(step)
+        # A stream per view, so that a method with a second view gets the same first one as the others.
+        views = [
+            self.views.prepared(view, rows.ravel(), np.random.default_rng([self.seed, step, number]))
+            for number, view in enumerate(VIEWS[: 1 + strong], 1)
+        ]
+        y, index = staged(self.labels[rows], self.device), staged(rows, self.device)
 
-        def view(number: int) -> Tensor:
-            # A stream per view, so that a method with a second view gets the same first one as the others.
-            random = np.random.default_rng([self.seed, step, 1 + number])
-            return self.views.augmented(VIEWS[number], rows.ravel(), random).unflatten(0, rows.shape)
+        def finish() -> Batch:
+            x = [view().unflatten(0, rows.shape) for view in views]
+            return Batch(
+                x=x[0],
+                y=sent(y, self.device),
+                step=step,
+                index=sent(index, self.device),
+                domain=torch.arange(len(rows), device=self.device),
+                x_strong=x[1] if strong else None,
+            )
 
-        return Batch(
-            x=view(0),
-            y=to_device(self.labels[rows], self.device),
-            step=step,
-            index=to_device(rows, self.device),
-            domain=torch.arange(len(rows), device=self.device),
-            x_strong=view(1) if strong else None,
-        )
+        return finish
+
+    def batch(self, step: int, strong: bool = False) -> Batch:
+        return self._prepared(step, strong)()
+
+    def batches(self, steps: range, strong: bool = False) -> Generator[Batch, None, None]:
+        """The same batches, read and planned ahead on other threads."""
+        prepare = partial(self._prepared, strong=strong)
+        for finish in ahead(prepare, steps, READERS) if self.views.worth_a_thread else map(prepare, steps):
+            yield finish()

@@ -1,25 +1,33 @@
 """Views of a dataset's examples, as tensors on the training device."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
-from typing import Protocol
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dgbench.pipeline.augment import augment
+from dgbench.pipeline.augment import augment, plan
 from dgbench.pipeline.cache import Images
 from dgbench.pipeline.parameters import Augmentation, Parameters
-from dgbench.pipeline.transfer import to_device
+from dgbench.pipeline.transfer import sent, staged, to_device
+
+Ready = Callable[[], Tensor]  # the host's work is done, and a call launches the device's
 
 
-class Views(Protocol):
-    chunk: int  # how many examples to score at once
+class Views:
+    chunk = 512  # how many examples to score at once
+    worth_a_thread = False  # whether `prepared` takes long enough
 
-    def plain(self, rows: np.ndarray) -> Tensor: ...
+    def plain(self, rows: np.ndarray) -> Tensor:
+        raise NotImplementedError
 
-    def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator) -> Tensor: ...
+    def prepared(self, view: str, rows: np.ndarray, random: np.random.Generator) -> Ready:
+        """Any thread may call this."""
+        raise NotImplementedError
+
+    def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator) -> Tensor:
+        return self.prepared(view, rows, random)()
 
 
 def as_input(pixels: Tensor) -> Tensor:
@@ -64,35 +72,44 @@ def _resident(images: Images, device: torch.device) -> dict[str, Tensor]:
     return fields
 
 
-class PixelViews:
+class PixelViews(Views):
     def __init__(self, images: Images, size: int, augmentations: dict[str, Augmentation], device: torch.device):
         self.images, self.size, self.augmentations, self.device = images, size, augmentations, device
-        self.chunk = chunk_size(size, device)
+        self.chunk, self.worth_a_thread = chunk_size(size, device), device.type != "cpu" or size > 64
         self.resident: dict[str, Tensor] = {}
 
     def keep_on_device(self) -> None:
         self.resident = _resident(self.images, self.device)
 
-    def _pixels(self, field: str, rows: np.ndarray) -> Tensor:
+    def _pixels(self, field: str, rows: np.ndarray) -> Ready:
         if self.resident:
-            return self.resident[field].index_select(0, to_device(rows, self.device))
-        return to_device(self.images.read(field, rows), self.device)
+            return lambda: self.resident[field].index_select(0, to_device(rows, self.device))
+        return partial(sent, staged(self.images.read(field, rows), self.device), self.device)
 
     def plain(self, rows: np.ndarray) -> Tensor:
-        return as_input(self._pixels("plain", rows))
+        return as_input(self._pixels("plain", rows)())
 
-    def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator) -> Tensor:
+    def prepared(self, view: str, rows: np.ndarray, random: np.random.Generator) -> Ready:
         augmentation = self.augmentations[view]
         if augmentation == Augmentation():
-            return self.plain(rows)
-        shapes = self.images.shapes[rows]
-        drawn = augmentation.draw(shapes, self.size, random)
+            pixels = self._pixels("plain", rows)
+            return lambda: as_input(pixels())
+        return self.with_parameters(view, rows, augmentation.draw(self.images.shapes[rows], self.size, random))
+
+    def with_parameters(self, view: str, rows: np.ndarray, drawn: Parameters) -> Ready:
         # A CPU is fastest on as many images as stay in its cache.
         at_once = max(1, 16 * 224**2 // self.size**2) if self.device.type == "cpu" else len(rows)
-        result = torch.empty(len(rows), self.size, self.size, 3, device=self.device).permute(0, 3, 1, 2)
+        kernel, pieces = self.augmentations[view].blur_kernel, []
         for start in range(0, len(rows), at_once):
             part = slice(start, start + at_once)
-            parameters = Parameters(*(values[part] for values in drawn))
-            canvas = self._pixels("canvas", rows[part])
-            result[part] = augment(canvas, shapes[part], parameters, self.size, augmentation.blur_kernel)
-        return result
+            shapes, parameters = self.images.shapes[rows[part]], Parameters(*(values[part] for values in drawn))
+            planned = plan(self.images.side, shapes, parameters, self.size, kernel, self.device)
+            pieces.append((part, self._pixels("canvas", rows[part]), planned))
+
+        def finish() -> Tensor:
+            result = torch.empty(len(rows), self.size, self.size, 3, device=self.device).permute(0, 3, 1, 2)
+            for part, canvas, planned in pieces:
+                result[part] = augment(canvas(), planned)
+            return result
+
+        return finish

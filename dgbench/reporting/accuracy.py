@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dgbench.hashing import key_of
 from dgbench.reporting import published
 from dgbench.reporting.cells import Cell, Column, Sheet, confusion
 from dgbench.reporting.compare import comparisons
@@ -15,7 +16,7 @@ from dgbench.reporting.data_notes import data_notes, has_uneven_classes, tested_
 from dgbench.reporting.layout import EMPTY, Table, identity, shown, summarise
 from dgbench.reporting.metrics import METRICS
 from dgbench.reporting.notes import budget, notes
-from dgbench.reporting.rows import Row, key_of, text
+from dgbench.reporting.rows import Row, text
 from dgbench.reporting.verdicts import SCOPE, interval, verdict
 from dgbench.selection import Choice
 

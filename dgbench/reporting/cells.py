@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dgbench import predictions
-from dgbench.reporting.rows import Row, key_of
+from dgbench.hashing import key_of
+from dgbench.reporting.rows import Row
 from dgbench.selection import Choice, best_draw, best_step, kept, validation
 from dgbench.store import Record
 

@@ -10,10 +10,11 @@ import pandas as pd
 
 from dgbench import store
 from dgbench.errors import require
+from dgbench.hashing import key_of
 from dgbench.predictions import Predictions
 from dgbench.progress import count, say
 from dgbench.reporting import domainbed
-from dgbench.reporting.rows import group_rows, key_of
+from dgbench.reporting.rows import group_rows
 from dgbench.run import target_name
 from dgbench.selection import kept
 from dgbench.store import Record

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import orjson
-
 from dgbench.errors import unknown
+from dgbench.hashing import key_of
 from dgbench.run import DATA_VERSION, FOLLOWUP_GROUPS, METHOD_GROUPS, group_of
 from dgbench.store import Record
 
@@ -55,11 +54,6 @@ def text(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:g}" if float(f"{value:g}") == value else repr(value)
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
-
-
-def key_of(*values: Any) -> bytes:
-    """Equal for equal settings, and quick enough to compute for every run of a large study."""
-    return orjson.dumps(values, option=orjson.OPT_SORT_KEYS | orjson.OPT_NON_STR_KEYS)
 
 
 def group_rows(records: list[Record], tune: Sequence[str] = ()) -> list[Row]:

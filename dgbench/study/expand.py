@@ -27,6 +27,7 @@ LOCAL_KEYS = (
     "results_dir",
     "cache_dir",
     "device",
+    "workers",
     "keep_weights",
     "checkpoint_seconds",
     "max_jobs",

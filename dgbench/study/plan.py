@@ -1,7 +1,7 @@
 """What a study will take, before anything is launched."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dgbench import store
@@ -12,6 +12,7 @@ from dgbench.pipeline.cache import cache_path, entry_bytes
 from dgbench.progress import bar, count, human_time, say
 from dgbench.run import Run
 from dgbench.study.expand import Study, expand
+from dgbench.study.local import crews
 from dgbench.study.preflight import preflight
 from dgbench.study.probe import Pace, probe
 from dgbench.training.hardware import choose_device, describe_machine
@@ -31,6 +32,7 @@ class Plan:
     results_bytes: int = 0
     cache_bytes: int = 0
     hardware: str = ""
+    at_once: int = 1
     followups: int = 0  # adaptations and attacks; the time covers only their source models
 
     def __str__(self) -> str:
@@ -38,6 +40,8 @@ class Plan:
         if self.hardware:
             followups = f", plus {count(self.followups, 'adaptation or attack run')}" if self.followups else ""
             lines.append(f"Time: about {human_time(self.seconds)} on {self.hardware}, one run at a time{followups}")
+            if self.at_once > 1:
+                lines.append(f"This machine takes up to {self.at_once} runs at a time")
             lines.append(
                 f"Disk: {human_size(self.results_bytes)} of results, {human_size(self.cache_bytes)} of new caches"
             )
@@ -48,8 +52,8 @@ def plan_study(*overrides: str, study: str | None = None, config_dir: str | Path
     """Count and time what `dgbench [-cn STUDY] OVERRIDES...` would run."""
     expanded = expand(overrides, study, outline=True, config_dir=config_dir)
     to_do = expanded.to_do()
-    preflight(to_do, blank=True)
-    return estimate(expanded, to_do)
+    at_once = max((crew.workers for crew in crews(to_do, preflight(to_do, blank=True))), default=1)
+    return replace(estimate(expanded, to_do), at_once=max(1, at_once))
 
 
 def _kind(run: Run) -> str:

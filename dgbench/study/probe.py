@@ -10,7 +10,7 @@ import torch
 
 from dgbench.pipeline.cache import ImageArray, canvas_side
 from dgbench.pipeline.sampler import Sampler
-from dgbench.pipeline.views import PixelViews, Views
+from dgbench.pipeline.views import PixelViews, Ready, Views
 from dgbench.run import Run
 from dgbench.study.preflight import build_unfed
 from dgbench.training.evaluate import evaluating, outputs
@@ -31,29 +31,26 @@ class Pace:
     weights: int  # bytes
 
 
-class NoiseFeatures:
-    chunk = 512
-
+class NoiseFeatures(Views):
     def __init__(self, width: int, device: torch.device) -> None:
         self.table = torch.randn(64, width, device=device)
 
     def plain(self, rows: np.ndarray) -> torch.Tensor:
         return self.table[rows]
 
-    def augmented(self, view: str, rows: np.ndarray, random: np.random.Generator) -> torch.Tensor:
-        return self.table[rows]
+    def prepared(self, view: str, rows: np.ndarray, random: np.random.Generator) -> Ready:
+        return lambda: self.table[rows]
 
 
 def seconds_per_call(function: Callable[[], object], device: torch.device) -> float:
     """Per call, after a first call to warm up."""
     times: list[float] = []
-    calls = 8 if device.type == "cuda" else 1  # the host prepares a call while the GPU works on the one before
+    calls = 1 if device.type == "cpu" else 8  # the host prepares a call while the GPU works on the one before
     while len(times) < 2 or sum(times[1:]) * calls < 0.3:
         start = time.perf_counter()
         for _ in range(calls):
             function()
-        if device.type == "cuda":
-            torch.cuda.synchronize()
+        torch.get_device_module(device).synchronize()
         times.append((time.perf_counter() - start) / calls)
     return float(np.median(times[1:]))
 

@@ -8,8 +8,9 @@ from dgbench import store
 from dgbench.errors import require
 from dgbench.progress import count, human_time
 from dgbench.selection import kept
+from dgbench.study.queue import queued
 
-STATES = ("done", "diverged", "running", "interrupted", "failed", "pending")
+STATES = ("done", "diverged", "running", "queued", "interrupted", "failed", "pending")
 
 
 def outcome_line(record: store.Record) -> str:
@@ -48,7 +49,12 @@ def seconds_left(records: list[store.Record]) -> float | None:
 def status(folder: Path) -> str:
     records = list(store.read_all(folder))
     require(records, f"no runs in {folder}")
+    waiting = {id for place in {record.folder.parent for record in records} for id in queued(place)}
     states = [record.live_state() for record in records]
+    states = [
+        "queued" if state in ("pending", "interrupted") and record.folder.name in waiting else state
+        for record, state in zip(records, states, strict=True)
+    ]
     counts = Counter(states)
     lines = [
         f"{count(len(records), 'run')}: " + ", ".join(f"{counts[state]:,} {state}" for state in STATES if counts[state])
@@ -69,6 +75,6 @@ def status(folder: Path) -> str:
             lines.append("Time remaining: unknown until a similar run has made progress")
         else:
             lines.append(f"Time remaining: about {human_time(left / parallel)}, at {count(parallel, 'run')} at a time")
-        if not counts["running"]:
-            lines.append("Nothing is running. Unless jobs are waiting in a queue, repeat the study's command to go on.")
+        if not counts["running"] and not counts["queued"]:
+            lines.append("Nothing is running or queued. Repeat the study's command to go on.")
     return "\n".join(lines)

@@ -21,15 +21,18 @@ from dgbench.training.gpus import require_kernels, require_none_unused
 
 def choose_device(name: str) -> torch.device:
     checked("device", name, DEVICE)
+    if name == "mps" or (name == "auto" and torch.backends.mps.is_available()):
+        require(torch.backends.mps.is_available(), "device=mps is not available: it needs a Mac with a GPU for torch")
+        return torch.device("mps")
     if name != "cpu" and not torch.cuda.is_available():
         require_none_unused()
-    device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
-    if device.type == "cuda":
-        count = torch.cuda.device_count()
-        require((device.index or 0) < count, f"device={name} is not available: torch sees {count} GPUs")
-        require_kernels(device)
-        torch.cuda.set_device(device.index or 0)
-        torch.backends.cudnn.deterministic = True  # so that a run can be repeated and resumed exactly
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    device, count = torch.device("cuda", int(name.partition(":")[2] or 0)), torch.cuda.device_count()
+    require(device.index < count, f"device={name} is not available: torch sees {count} GPUs")
+    require_kernels(device)
+    torch.cuda.set_device(device)
+    torch.backends.cudnn.deterministic = True  # so that a run can be repeated and resumed exactly
     return device
 
 
@@ -37,7 +40,7 @@ def has_bf16(device: torch.device) -> bool:
     """In hardware. Emulated, it is slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return cpu_has_bf16()
+    return device.type != "mps" and cpu_has_bf16()
 
 
 @cache
@@ -65,8 +68,8 @@ def seed_generators(device: torch.device, *key: int | str) -> None:
     random.seed(seed)
     np.random.seed(seed)
     torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        torch.cuda.manual_seed(seed)
+    if device.type in ("cuda", "mps"):
+        torch.get_device_module(device).manual_seed(seed)
 
 
 @cache

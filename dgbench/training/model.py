@@ -65,7 +65,8 @@ def make_algorithm(run: Run, device: torch.device, base: Backbone | Tensor, blan
         make_head=partial(components.build, run.head, embed=embed) if run.head else heads.linear,
         **{name: getattr(run.training, name) for name in rules_of(Recipe)},
     )
-    return components.build(run.algorithm, task).to(device)
+    model = components.build(run.algorithm, task)
+    return (model.float() if device.type == "mps" else model).to(device)  # Apple's GPUs have no float64
 
 
 def _require_recipe_applies(run: Run) -> None:

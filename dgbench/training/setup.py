@@ -8,6 +8,7 @@ from dgbench import code, components
 from dgbench.algorithms.base import Algorithm
 from dgbench.backbones.build import is_small
 from dgbench.datasets.dataset import Dataset, cast_of, dataset_of
+from dgbench.machine import cores
 from dgbench.pipeline.cache import images_of
 from dgbench.pipeline.features import Extractor, FeatureViews
 from dgbench.pipeline.parameters import Augmentation
@@ -25,7 +26,7 @@ def augmentations(run: Run) -> dict[str, Augmentation]:
 
 def thread_count(run: Run, model: Algorithm) -> int:
     # Sums are split by thread, so only a fixed count gives the same bits under every launcher.
-    return run.request.threads or (1 if is_small(model.backbone) else torch.get_num_threads())
+    return run.request.threads or (1 if is_small(model.backbone) else min(torch.get_num_threads(), cores()))
 
 
 def views_of(model: Algorithm) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from statistics import fmean
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dgbench.algorithms.base import Batch, widest
 from dgbench.averaging.base import Averaging, Moment, refresh_batch_norms
 from dgbench.training.evaluate import Score, predict, score
 from dgbench.training.hardware import seed_generators, threads
@@ -46,12 +47,13 @@ class Trainer:
         """Run up to, but not including, step `until`; by default to the end."""
         training = self.run.training
         until = training.steps if until is None else until
-        with threads(self.setup.threads), ExitStack() as stack:
+        batches = self.setup.sampler.batches(range(self.step, until), self.algorithm.strong_view)
+        with threads(self.setup.threads), closing(batches), ExitStack() as stack:
             for observer in observers:
                 stack.enter_context(observer.watching(self, until))
             while self.step < until and not self.diverged:
                 if self.algorithm.trains:
-                    self._update()
+                    self._update(next(batches))
                     if training.evaluates(self.step):
                         self._evaluate(observers)
                     self.step += 1
@@ -61,14 +63,13 @@ class Trainer:
                 for observer in observers:
                     observer.on_step(self)
 
-    def _update(self) -> None:
-        batch = self.setup.sampler.batch(self.step, self.algorithm.strong_view)
+    def _update(self, batch: Batch) -> None:
         if self.step == self.run.training.head_steps:
             self.averaging.before_backbone_trains(self._moment())
         seed_generators(self.setup.device, self.run.seed, self.step)
         for name, value in train_step(self.algorithm, batch).items():
             total, steps = self.totals.get(name, (0, 0))
-            self.totals[name] = total + torch.as_tensor(value).detach().mean(dtype=torch.float64), steps + 1
+            self.totals[name] = total + torch.as_tensor(value).detach().mean(dtype=widest(batch.x)), steps + 1
         self.averaging.after_step(self._moment())
 
     def _moment(self) -> Moment:

@@ -1,2 +1,2 @@
 _target_: dgbench.launchers.pool.Pool
-n_jobs: -1  # processes; -1 for one per core
+n_jobs: -1  # the same as workers=N; -1 leaves it to that key
