@@ -34,6 +34,7 @@ class Recipe:
 
     steps: int = key(5001, whole(1))
     batch_size: int = key(32, whole(1))  # per domain
+    full_batch: bool = key(False, FLAG)  # in its place, as many images as the smallest source has, each once
     lr: float = key(5e-5, POSITIVE)
     weight_decay: float = key(0.0, NOT_NEGATIVE)
     dropout: float = key(0.0, SHARE)

@@ -18,3 +18,7 @@ when:
   # The best of 1, 10 and 100 on source validation.
   algorithm=irm: {algorithm.penalty_weight: 1.0}
   algorithm=vrex: {algorithm.penalty_weight: 1.0}
+  # Their own rates are for a pretrained ResNet.
+  algorithm=eqrm: &one_rate {algorithm.late_lr: null, search: {algorithm.late_lr: null}}
+  algorithm=rdm: *one_rate
+  algorithm=urm: {algorithm.lr_d: 1.0e-3, search: {algorithm.lr_d: {base: 10, uniform: [-5.5, -3.5]}}}

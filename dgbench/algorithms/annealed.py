@@ -1,4 +1,6 @@
-"""The objective that IRM and VREx share: mean risk + w_t * penalty."""
+"""Methods whose objective changes at one step."""
+
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -6,23 +8,59 @@ from dgbench.algorithms.base import Algorithm, Batch, Task, Terms
 from dgbench.errors import require
 
 
-class AnnealedPenalty(Algorithm):
-    """w_t is 1 before `anneal_steps` and `penalty_weight` from then on."""
+class Annealed(Algorithm):
+    """At `anneal_steps` the optimizer starts afresh, at the rate `late_lr` if there is one."""
 
-    def __init__(self, task: Task, penalty_weight: float, anneal_steps: int) -> None:
+    def __init__(self, task: Task, anneal_steps: int, late_lr: float | None = None) -> None:
         super().__init__(task)
-        require(penalty_weight >= 0, "algorithm.penalty_weight must not be negative")
         require(anneal_steps >= 0, "algorithm.anneal_steps must not be negative")
-        self.penalty_weight, self.anneal_steps = penalty_weight, anneal_steps
+        require(late_lr is None or late_lr > 0, "algorithm.late_lr must be above 0")
+        self.anneal_steps, self.late_lr, self.full_objective = anneal_steps, late_lr, anneal_steps
         self.restart_step = anneal_steps  # Adam's moments do not fit the jump in the gradient's size
-        self.full_objective = 0 if penalty_weight == 1 else anneal_steps
 
-    def penalty(self, logits: Tensor, y: Tensor, risk: Tensor) -> Tensor:
+    def update(self, batch: Batch) -> Terms:
+        if self.late_lr and batch.step >= self.anneal_steps:
+            self.optimizer.param_groups[0]["lr"] = self.late_lr
+        return super().update(batch)
+
+
+class Pass(NamedTuple):
+    """Each with a leading domain dimension."""
+
+    z: Tensor
+    logits: Tensor
+    risk: Tensor
+
+
+class AnnealedPenalty(Annealed):
+    """Mean risk + w_t * penalty, where w_t is `early_weight` before `anneal_steps` and `penalty_weight` from then on.
+
+    `rescale` divides the objective by a w_t above 1 instead of restarting the optimizer, as the IRM paper's code does.
+    """
+
+    early_weight = 1.0
+
+    def __init__(
+        self, task: Task, penalty_weight: float, anneal_steps: int, late_lr: float | None = None, rescale: bool = False
+    ) -> None:
+        super().__init__(task, anneal_steps, late_lr)
+        require(penalty_weight >= 0, "algorithm.penalty_weight must not be negative")
+        self.penalty_weight, self.rescale = penalty_weight, rescale
+        self.full_objective = 0 if penalty_weight == self.early_weight else anneal_steps
+        self.restart_step = None if rescale else anneal_steps
+
+    def penalty(self, batch: Batch, seen: Pass) -> Tensor:
         raise NotImplementedError
 
+    def objective(self, batch: Batch, seen: Pass) -> Terms:
+        weight = self.penalty_weight if batch.step >= self.anneal_steps else self.early_weight
+        penalty = self.penalty(batch, seen)
+        loss = seen.risk.mean() + weight * penalty
+        if self.rescale and weight > 1:
+            loss = loss / weight
+            self.optimizer.param_groups[0]["weight_decay"] = self.task.weight_decay / weight
+        return {"loss": loss, "risk": seen.risk.mean(), "penalty": penalty}
+
     def loss(self, batch: Batch) -> Terms:
-        logits = self(batch.x)
-        risk = self.task.risks(logits, batch.y)
-        penalty = self.penalty(logits, batch.y, risk)
-        weight = self.penalty_weight if batch.step >= self.anneal_steps else 1.0
-        return {"loss": risk.mean() + weight * penalty, "risk": risk.mean(), "penalty": penalty}
+        logits = self.head(z := self.features(batch.x))
+        return self.objective(batch, Pass(z, logits, self.task.risks(logits, batch.y)))

@@ -100,3 +100,19 @@ def trainable(model: nn.Module) -> dict[str, Tensor]:
 def add_gradients(weights: Sequence[Tensor], gradients: Sequence[Tensor]) -> None:
     """Through autograd, which lays each out in memory like its weight, as the fused optimizers need."""
     torch.autograd.backward(weights, gradients)
+
+
+def errors(logits: Tensor, y: Tensor) -> Tensor:
+    """Each image's cross-entropy, differentiated by its logits."""
+    return logits.softmax(-1) - torch.zeros_like(logits).scatter_(-1, y[..., None], 1)
+
+
+def domain_labels(batch: Batch) -> Tensor:
+    """Of the flattened batch."""
+    return batch.domain[:, None].expand_as(batch.y).flatten()
+
+
+def by_class(y: Tensor, keys: Tensor) -> Tensor:
+    """The images' positions, sorted by class and within one by `keys`."""
+    order = keys.argsort(stable=True)
+    return order[y[order].argsort(stable=True)]

@@ -8,8 +8,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dgbench.algorithms.base import Algorithm, Batch, Task, Terms, descend
+from dgbench.algorithms.base import Algorithm, Batch, Task, Terms, descend, domain_labels
 from dgbench.errors import require
+
+
+def discriminator(inputs: int, width: int, depth: int, dropout: float, domains: int) -> nn.Sequential:
+    net = nn.Sequential()
+    for before in [inputs] + [width] * (depth - 1):
+        net.extend([nn.Linear(before, width), nn.Dropout(dropout), nn.ReLU()])
+    return net.append(nn.Linear(width, domains))
+
+
+def is_networks_turn(step: int, d_steps: int) -> bool:
+    return (step + 1) % (d_steps + 1) == d_steps
 
 
 class DANN(Algorithm):
@@ -34,10 +45,7 @@ class DANN(Algorithm):
         require(min(width, depth, d_steps) >= 1, "a discriminator's width, depth and d_steps must be 1 or more")
         self.weight, self.d_steps, self.grad_penalty = weight, d_steps, grad_penalty
         self.optimizer = task.make_optimizer(self.parameters(), betas=(beta1, 0.9))
-        self.discriminator = nn.Sequential()
-        for inputs in [self.backbone.width] + [width] * (depth - 1):
-            self.discriminator.extend([nn.Linear(inputs, width), nn.Dropout(dropout), nn.ReLU()])
-        self.discriminator.append(nn.Linear(width, task.num_domains))
+        self.discriminator = discriminator(self.backbone.width, width, depth, dropout, task.num_domains)
         self.adversary = task.make_optimizer(self.adversarial_parameters(), lr_d, weight_decay_d, (beta1, 0.9))
 
     def adversarial_parameters(self) -> list[nn.Parameter]:
@@ -62,8 +70,8 @@ class DANN(Algorithm):
         return loss
 
     def update(self, batch: Batch) -> Terms:
-        y, domain = batch.y.flatten(), batch.domain[:, None].expand_as(batch.y).flatten()
-        networks_turn = (batch.step + 1) % (self.d_steps + 1) == self.d_steps
+        y, domain = batch.y.flatten(), domain_labels(batch)
+        networks_turn = is_networks_turn(batch.step, self.d_steps)
         with torch.set_grad_enabled(networks_turn):
             z = self.features(batch.x).flatten(0, 1)
         d = self.domain_loss(z, y, domain)

@@ -2,9 +2,14 @@
 
 from torch import Tensor, nn
 
-from dgbench.algorithms.annealed import AnnealedPenalty
-from dgbench.algorithms.base import Task
+from dgbench.algorithms.annealed import AnnealedPenalty, Pass
+from dgbench.algorithms.base import Batch, Task
 from dgbench.errors import require
+
+
+def slopes(logits: Tensor, labels: Tensor) -> Tensor:
+    """Each image's cross-entropy, differentiated by a scale on its logits, at 1."""
+    return (logits.softmax(-1) * logits).sum(-1) - logits.gather(-1, labels[..., None]).squeeze(-1)
 
 
 class InvariancePenaltyLoss(nn.Module):
@@ -16,15 +21,17 @@ class InvariancePenaltyLoss(nn.Module):
     def forward(self, y: Tensor, labels: Tensor) -> Tensor:
         if labels.shape[-1] < 2:
             raise ValueError("the penalty needs two images or more")
-        g = (y.softmax(-1) * y).sum(-1) - y.gather(-1, labels[..., None]).squeeze(-1)
+        g = slopes(y, labels)
         return g[..., ::2].mean(-1) * g[..., 1::2].mean(-1)
 
 
 class IRM(AnnealedPenalty):
-    def __init__(self, task: Task, penalty_weight: float, anneal_steps: int) -> None:
-        super().__init__(task, penalty_weight, anneal_steps)
+    def __init__(self, task: Task, penalty_weight: float, anneal_steps: int, rescale: bool = False) -> None:
+        super().__init__(task, penalty_weight, anneal_steps, rescale=rescale)
         require(task.batch_size >= 2, "irm needs batch_size=2 or more, as it splits each domain's batch in two")
         self.invariance = InvariancePenaltyLoss()
 
-    def penalty(self, logits: Tensor, y: Tensor, risk: Tensor) -> Tensor:
-        return self.invariance(logits, y).mean()
+    def penalty(self, batch: Batch, seen: Pass) -> Tensor:
+        if self.task.full_batch:  # then g is exact, and its square needs no second sample to be unbiased
+            return slopes(seen.logits, batch.y).mean(-1).square().mean()
+        return self.invariance(seen.logits, batch.y).mean()

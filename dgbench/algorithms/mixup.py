@@ -10,7 +10,7 @@ from dgbench.errors import require
 class Mixup(Algorithm):
     def __init__(self, task: Task, alpha: float) -> None:
         super().__init__(task)
-        require(task.num_domains >= 2, "mixup needs two source domains or more")
+        require(task.domains_per_step >= 2, "mixup needs two source domains or more")
         require(alpha > 0, "algorithm.alpha must be above 0")
         self.share = Beta(float(alpha), float(alpha))
 

@@ -15,15 +15,15 @@ class MLDG(Algorithm):
     def __init__(self, task: Task, beta: float, inner_lr: float, meta_test_domains: int) -> None:
         """A negative `meta_test_domains` means all but that many."""
         super().__init__(task)
-        require(task.num_domains >= 2, "mldg needs two source domains or more")
+        require(task.domains_per_step >= 2, "mldg needs two source domains or more")
         require(
-            0 < abs(meta_test_domains) < task.num_domains,
-            f"algorithm.meta_test_domains must leave some of the {task.num_domains} sources on each side",
+            0 < abs(meta_test_domains) < task.domains_per_step,
+            f"algorithm.meta_test_domains must leave some of the {task.domains_per_step} sources on each side",
         )
         self.beta, self.inner_lr, self.meta_test_domains = beta, inner_lr, meta_test_domains
 
     def split(self) -> tuple[list[int], list[int]]:
-        order = torch.randperm(self.task.num_domains).tolist()
+        order = torch.randperm(self.task.domains_per_step).tolist()
         return order[self.meta_test_domains :], order[: self.meta_test_domains]
 
     def loss(self, batch: Batch) -> Terms:

@@ -14,7 +14,7 @@ from dgbench.torch_private import each
 class FirstOrderMLDG(Algorithm):
     def __init__(self, task: Task, beta: float) -> None:
         super().__init__(task)
-        require(task.num_domains >= 2, "mldg_first_order needs two source domains or more")
+        require(task.domains_per_step >= 2, "mldg_first_order needs two source domains or more")
         self.beta = beta
 
     def backward(self, batch: Batch) -> Terms:

@@ -23,8 +23,9 @@ def risks(logits: Tensor, y: Tensor, label_smoothing: float = 0.0) -> Tensor:
 class Task(Recipe):
     backbone: Backbone
     classes: list[str]
-    domains: list[str]  # the sources, in the order of a batch
+    domains: list[str]  # the sources; batch.domain says which a batch has
     num_images: int = 0  # every batch.index is below this
+    most_domains: int | None = None  # in a batch
     make_head: Callable[[int, Sequence[str]], nn.Module] = heads.linear
 
     @property
@@ -34,6 +35,10 @@ class Task(Recipe):
     @property
     def num_domains(self) -> int:
         return len(self.domains)
+
+    @property
+    def domains_per_step(self) -> int:
+        return min(self.num_domains, self.most_domains or self.num_domains)
 
     def risks(self, logits: Tensor, y: Tensor) -> Tensor:
         """With the run's label smoothing."""

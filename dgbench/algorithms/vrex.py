@@ -2,9 +2,10 @@
 
 from torch import Tensor
 
-from dgbench.algorithms.annealed import AnnealedPenalty
+from dgbench.algorithms.annealed import AnnealedPenalty, Pass
+from dgbench.algorithms.base import Batch
 
 
 class VREx(AnnealedPenalty):
-    def penalty(self, logits: Tensor, y: Tensor, risk: Tensor) -> Tensor:
-        return risk.var(correction=0)
+    def penalty(self, batch: Batch, seen: Pass) -> Tensor:
+        return seen.risk.var(correction=0)

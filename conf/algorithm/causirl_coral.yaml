@@ -1,0 +1,5 @@
+defaults:
+  - coral
+  - _self_
+
+_target_: dgbench.algorithms.causirl_coral.CausIRLCORAL

@@ -1,0 +1,5 @@
+defaults:
+  - mmd
+  - _self_
+
+_target_: dgbench.algorithms.causirl_mmd.CausIRLMMD

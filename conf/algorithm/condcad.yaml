@@ -1,0 +1,5 @@
+defaults:
+  - cad
+  - _self_
+
+_target_: dgbench.algorithms.condcad.CondCAD

@@ -1,0 +1,2 @@
+_target_: dgbench.algorithms.selfreg.SelfReg
+feature_weight: 0.3
