@@ -5,11 +5,11 @@ BIN = $(VENV)/bin
 READY = $(VENV)/.installed
 STUDIES = demo quick fast spurious pacs officehome vlcs defaults domainbed adaptation robustness
 
-.PHONY: help install test test-slow test-oldest lint benchmark report speed $(STUDIES)
+.PHONY: help install test test-slow test-oldest lint benchmark report speed parity reproduce gpu $(STUDIES)
 
 help:
 	@echo "studies: benchmark $(STUDIES)"
-	@echo "others:  install test test-slow test-oldest lint report speed"
+	@echo "others:  install test test-slow test-oldest lint report speed parity reproduce gpu"
 
 install: $(READY)
 
@@ -30,6 +30,16 @@ report: $(READY)
 # make speed DOMAINBED=path/to/checkout ARGS="reference resnet50"
 speed: $(READY)
 	$(BIN)/python benchmarks/speed.py $(if $(DOMAINBED),--domainbed "$(DOMAINBED)") $(ARGS)
+
+parity: $(READY)
+	$(BIN)/pip install --quiet backpack-for-pytorch
+	$(BIN)/python benchmarks/parity.py "$(DOMAINBED)" $(ARGS)
+
+reproduce: $(READY)
+	$(BIN)/python benchmarks/reproduce.py $(ARGS)
+
+gpu: $(READY)
+	$(BIN)/python benchmarks/gpu.py $(if $(DOMAINBED),--domainbed "$(DOMAINBED)") $(ARGS)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow" $(ARGS)

@@ -16,7 +16,9 @@ defaults:
 
 target: all        # a domain; all for each in turn; [a,b] for several at once; none to train on every domain
 sources: null      # the domains to train on; each for one at a time; null for all but the target
-seed: 0
+validation: null   # domains that choose the step, and never train
+test: null         # domains that are scored, and take no part in any fold or choice
+seed: 0            # auto adds seeds until each method's comparison with ERM is decided
 draw: 0            # 0 for the default hyperparameters, otherwise a random draw
 
 search: {}         # the ranges that draws come from

@@ -18,7 +18,9 @@ _HOMES = {
     "select": "reporting.api",
     "table": "reporting.api",
     "report": "reporting.api",
+    "list_runs": "runs",
     "export_model": "export",
+    "final_model": "final",
     "load_model": "deployed",
 }
 __all__ = list(_HOMES)

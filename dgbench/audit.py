@@ -9,21 +9,21 @@ import pandas as pd
 import torch
 from PIL import Image, ImageDraw
 
-from dgbench.config.compose import Composer
-from dgbench.config.request import single_request
+from dgbench.config.compose import Composed, Composer
+from dgbench.config.domains import check_known, roles
+from dgbench.config.identity import RunMaker
+from dgbench.config.request import make_request, single_request
 from dgbench.config.template import Template
 from dgbench.datasets import findings
 from dgbench.datasets.catalog import Catalog, open_catalog
-from dgbench.datasets.dataset import Dataset
-from dgbench.datasets.folds import Cast
-from dgbench.errors import require
+from dgbench.datasets.dataset import Dataset, cast_of
+from dgbench.errors import require, some
 from dgbench.files import human_size, write_bytes
 from dgbench.pipeline.cache import entry_bytes, open_images
 from dgbench.pipeline.parameters import Augmentation
 from dgbench.pipeline.views import PixelViews
 from dgbench.places import cache_dir, data_dir
 from dgbench.reporting.render import to_csv
-from dgbench.run import target_name
 
 COLUMNS, TILE = 12, 112
 SHEET_ROWS = ("plain", "ordinary", "ordinary", "strong")
@@ -65,23 +65,20 @@ def contact_sheet(dataset: Dataset, domain: str, augmentations: dict[str, Augmen
     return sheet
 
 
-def _print_folds(dataset: Dataset, template: Template, seed: int) -> list[str]:
-    """The sizes with each domain held out in turn. Returns what training would refuse."""
-    domains, training, sizes, faults = dataset.catalog.domains, template.training, {}, []
-    for targets in [(name,) for name in domains] if len(domains) > 1 else [()]:
-        cast = Cast(
-            sources=tuple(name for name in domains if name not in targets),
-            targets=targets,
-            seed=seed,
-            official=training.split == "official",
-            whole_target=training.whole_target,
-        )
+def _print_folds(dataset: Dataset, template: Template, composed: Composed) -> list[str]:
+    """The sizes of each fold. Returns what training would refuse."""
+    domains, seed, sizes, faults = dataset.catalog.domains, composed.seeds[0], {}, []
+    config = composed.config | ({"target": "none"} if len(domains) == 1 else {})
+    check_known(config, [domains])
+    maker = RunMaker(template, make_request(composed), dataset)
+    for role in roles(config, domains, pairs=False):
+        cast = cast_of(maker.run(role, seed, 0))
         fold = dataset.fold(cast)
         faults += dataset.fold_faults(cast)
-        sizes[target_name(targets)] = {
+        sizes[some(role.targets, 2) or "none"] = {
             "training": sum(map(len, fold.training.values())),
-            "validation": sum(len(fold.scored[name, "out"]) for name in cast.sources),
-            "test": sum(len(fold.scored[name, "in"]) for name in targets),
+            "validation": sum(map(len, fold.validation.values())),
+            "test": sum(len(rows) for rows, _ in fold.tested.values()),
             **({"set aside": fold.set_aside} if dataset.config.own else {"leaking": fold.leaked}),
         }
     print(f"Images for each target, with seed {seed}:\n{pd.DataFrame(sizes).T.to_string()}\n")
@@ -102,8 +99,12 @@ def audit(composer: Composer, output: Path) -> None:
         f"{catalog.name}: {len(catalog.table):,} images, {len(catalog.domains)} domains, {len(catalog.classes)} classes"
     )
     print(f"Image cache: {human_size(len(catalog.table) * entry_bytes(config.image_size))}\n")
-    print(pd.concat([counts, counts.sum().to_frame("(total)").T]).rename_axis(columns=None).to_string(), end="\n\n")
-    faults += _print_folds(dataset, template, composed.seeds[0])
+    totals = pd.concat([counts, counts.sum().to_frame("(total)").T]).rename_axis(columns=None)
+    print(totals.to_string(max_rows=70, max_cols=12), end="\n\n")
+    write_bytes(
+        folder / "counts.csv", to_csv(totals.rename_axis("class").T.rename_axis("domain").reset_index()).encode()
+    )
+    faults += _print_folds(dataset, template, composed)
     for line in dataset.warnings:
         print(f"warning: {line}")
     found = listing(catalog)

@@ -23,6 +23,7 @@ from dgbench.pipeline import features
 from dgbench.pipeline.transfer import to_device
 from dgbench.pipeline.views import as_input, chunk_size
 from dgbench.progress import count, say
+from dgbench.reporting.load import probability_columns
 from dgbench.rules import checked, optional
 from dgbench.run import Run
 from dgbench.training.evaluate import outputs, predict
@@ -39,7 +40,7 @@ class Model(nn.Module):
 
     def __init__(self, run: Run, device: torch.device, blank: bool = True) -> None:
         super().__init__()
-        self.run, self.device, self.classes, self.size = run, device, run.classes, run.image_size
+        self.run, self.device, self.classes, self.size = run, device, run.model_classes, run.image_size
         backbone, frozen = make_backbone(run, device, blank), run.training.frozen
         self.extractor = backbone if frozen else None
         self.algorithm = make_algorithm(run, device, torch.ones(2, backbone.width) if frozen else backbone, blank=True)
@@ -66,9 +67,13 @@ class Model(nn.Module):
             return predict(self.algorithm, load, [rows], chunk)[0].cpu()
 
     def predict(
-        self, places: Iterable[str | Path], skip_damaged: bool = False, bits: int | None = None
+        self,
+        places: Iterable[str | Path],
+        skip_damaged: bool = False,
+        bits: int | None = None,
+        probabilities: bool = False,
     ) -> pd.DataFrame:
-        """A row per image in the given files and folders: path, label, confidence."""
+        """A row per image in the given files and folders: path, label, confidence, and p_CLASS on request."""
         paths = [path for place in places for path in _image_paths(Path(place))]
         table = pd.DataFrame(inspect_files(paths), columns=Facts._fields).assign(path=paths)
         damaged, table = table[table.fault != ""], table[table.fault == ""]
@@ -79,9 +84,10 @@ class Model(nn.Module):
             say(f"warning: {listing}")
         require(len(table), "no images were found")
         bits = depth_for_model(table[table.deep], self.run.bits, checked("bits", bits, optional(BITS)))
-        confidence, label = self.logits(table.path.tolist(), bits).softmax(1).max(1)
-        labels = [self.classes[index] for index in label.tolist()]
-        return pd.DataFrame({"path": table.path.tolist(), "label": labels, "confidence": confidence.numpy()})
+        p = self.logits(table.path.tolist(), bits).softmax(1).numpy()
+        labels = [self.classes[index] for index in p.argmax(1)]
+        frame = pd.DataFrame({"path": table.path.tolist(), "label": labels, "confidence": p.max(1)})
+        return frame.join(probability_columns(p, self.classes)) if probabilities else frame
 
 
 def _rows_of(table: Tensor, rows: np.ndarray) -> Tensor:
@@ -101,6 +107,7 @@ def _image_paths(place: Path) -> list[str]:
 def load_model(path: str | Path, device: str = "auto", config_dir: str | Path | None = None) -> Model:
     """Needs no network, and runs no code from the file."""
     require(Path(path).is_file(), f"{path} is not a file")
+    require(Path(path).suffix != ".onnx", f"{path} is for onnxruntime; dgbench loads the .safetensors export")
     try:
         with safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {})["dgbench"])

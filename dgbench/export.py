@@ -1,6 +1,7 @@
-"""A trained model as one safetensors file: its weights, with the classes and preprocessing in the header."""
+"""A trained model as one file, with its classes and preprocessing, and a card beside it."""
 
 import json
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -13,12 +14,17 @@ from dgbench.algorithms.base import Algorithm
 from dgbench.datasets.dataset import Dataset
 from dgbench.datasets.images import RESIZINGS
 from dgbench.deployed import FORMAT, Model
-from dgbench.errors import UserError, require
+from dgbench.errors import UserError, require, require_extra
+from dgbench.files import write_bytes
 from dgbench.keys import Request
+from dgbench.onnx_file import save_onnx
 from dgbench.places import absolute
 from dgbench.progress import say
+from dgbench.reporting.card import card, card_path
 from dgbench.reporting.find import find_choice
+from dgbench.reporting.layout import Table
 from dgbench.run import METHOD_GROUPS, Run
+from dgbench.selection import Choice
 from dgbench.study.weights import weights_of
 from dgbench.training.model import CPU
 from dgbench.training.state import Weights, live_weights, restore, save_weights, snapshot
@@ -27,7 +33,7 @@ ERM = {"algorithm": "erm", "algorithm._target_": "dgbench.algorithms.erm.ERM"}
 PLACES = ("data_dir", "cache_dir", "device", "dataset.path", "dataset.lists")  # these may have changed since training
 
 
-def _moved(request: Request, places: dict[str, Any]) -> Request:
+def moved(request: Request, places: dict[str, Any]) -> Request:
     dataset = {key.removeprefix("dataset."): absolute(str(path)) for key, path in places.items() if "." in key}
     changes: dict[str, Any] = {key: str(value) for key, value in places.items() if "." not in key}
     return replace(request, **changes, dataset=replace(request.dataset, **dataset))  # type: ignore[arg-type]
@@ -59,18 +65,13 @@ def _model(run: Run, weights: Weights) -> Model:
     return plain if plain and alike else model
 
 
-def export_model(
-    results: str | Path = store.RESULTS_DIR,
-    output: str | Path = "model.safetensors",
-    where: dict[str, Any] | None = None,
-    selection: str | None = None,
-    force: bool = False,
-    config_dir: str | Path | None = None,
-) -> Path:
-    """`where` names the run, as in {"algorithm": "erm", "target": "none"}. The rule chooses its draw and step."""
-    output, where = Path(output), dict(where or {})
-    require(force or not output.exists(), f"{output} exists; give another --output, or --force")
-    places = {key: where.pop(key) for key in PLACES if key in where}
+def places_of(where: dict[str, Any]) -> dict[str, Any]:
+    """Taken out of `where`."""
+    return {key: where.pop(key) for key in PLACES if key in where}
+
+
+def current_data(places: dict[str, Any], config_dir: str | Path | None) -> Callable[[Run], bool]:
+    """Tells whether a run was made with the files as they are now."""
 
     @cache
     def digest_now(dataset: str) -> str | None:
@@ -82,27 +83,66 @@ def export_model(
             return None
 
     def has_current_data(run: Run) -> bool:
-        request = _moved(run.request, places)
+        request = moved(run.request, places)
         location = Request(dataset=request.dataset, data_dir=request.data_dir, cache_dir=request.cache_dir)
         return digest_now(json.dumps(location.to_dict())) == run.data_digest
 
-    choice, rule = find_choice(results, where, selection, has_current_data)
-    record, run = choice.record, choice.record.run
+    return has_current_data
+
+
+def require_writable(output: Path, force: bool) -> None:
+    for path in (output, card_path(output)):
+        require(force or not path.exists(), f"{path} exists; give another --output, or --force")
+    for module in ("onnx", "onnxscript", "onnxruntime") if output.suffix == ".onnx" else ():
+        require_extra(module, "onnx", "an ONNX file")
+
+
+def require_known_code(run: Run, config_dir: str | Path | None) -> None:
     targets = [part.target for part in run.components.values()]
     components.require_declared([*targets, run.request.dataset.target], config_dir)
-    request = _moved(run.request, places)
-    model = _model(run.requested(request), weights_of(choice, request))
+
+
+def write_model(choice: Choice, rule: str, request: Request, output: Path, tables: Sequence[Table] = ()) -> None:
+    """`tables` go on the card."""
+    record, run = choice.record, choice.record.run
+    built = run.changed({"precision": "fp32"}) if output.suffix == ".onnx" else run
+    model = _model(built.requested(request), weights_of(choice, request))
     scores = dict(zip(("/".join(part) for part in record.parts), record.accuracy[choice.evaluation], strict=True))
     depth = f", 16-bit files read as {run.bits}-bit" if run.bits and run.bits < 16 else ""
     resizing = RESIZINGS[run.resize].text.format(size=model.size)
-    header = {
-        "format": FORMAT,
-        "classes": run.classes,
-        "preprocessing": f"upright RGB on white{depth}, {resizing}, scaled to 0 to 1",
-        "run": model.run.requested(Request(threads=request.threads)).to_dict(),
-        "origin": {"run": run.id, "method": run.method, "step": choice.step, "selection": rule, "accuracy": scores},
-        "environment": record.environment,
-    }
-    save_weights(output, snapshot(model), {"dgbench": json.dumps(header)})
-    say(f"Wrote {output}: {run}, step {choice.step}, chosen by the {rule} rule")
+    preprocessing = f"upright RGB on white{depth}, {resizing}, scaled to 0 to 1"
+    origin = {"run": run.id, "method": run.method, "step": choice.step, "selection": rule, "accuracy": scores}
+    if output.suffix == ".onnx":
+        texts = {"classes": json.dumps(model.classes), "preprocessing": preprocessing, "origin": json.dumps(origin)}
+        save_onnx(model, output, texts)
+    else:
+        header = {
+            "format": FORMAT,
+            "classes": model.classes,
+            "preprocessing": preprocessing,
+            "run": model.run.requested(Request(threads=request.threads)).to_dict(),
+            "origin": origin,
+            "environment": record.environment,
+        }
+        save_weights(output, snapshot(model), {"dgbench": json.dumps(header)})
+    write_bytes(card_path(output), card(choice, output, preprocessing, tables).encode())
+
+
+def export_model(
+    results: str | Path = store.RESULTS_DIR,
+    output: str | Path = "model.safetensors",
+    where: dict[str, Any] | None = None,
+    selection: str | None = None,
+    force: bool = False,
+    config_dir: str | Path | None = None,
+) -> Path:
+    """`where` names the run, as in {"algorithm": "erm", "target": "none"}. The rule chooses its draw and step."""
+    output, where = Path(output), dict(where or {})
+    require_writable(output, force)
+    places = places_of(where)
+    choice, rule = find_choice(results, where, selection, current_data(places, config_dir))
+    run = choice.record.run
+    require_known_code(run, config_dir)
+    write_model(choice, rule, moved(run.request, places), output)
+    say(f"Wrote {output} and {card_path(output)}: {run}, step {choice.step}, chosen by the {rule} rule")
     return output

@@ -1,13 +1,11 @@
 """Writing files so that a reader sees all of one or none of it, and locking them."""
 
 import errno
-import glob
 import json
 import os
-import shutil
 import uuid
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -15,7 +13,7 @@ from zipfile import BadZipFile
 
 from filelock import FileLock
 
-from dgbench.errors import UserError, require
+from dgbench.errors import UserError
 
 DAMAGED = (ValueError, LookupError, EOFError, BadZipFile, zlib.error)  # what JSON, zip and NumPy readers raise
 
@@ -64,29 +62,10 @@ def write_json(path: Path, value: object, durable: bool = True) -> None:
     write_bytes(path, json.dumps(value, separators=(",", ":")).encode(), durable)
 
 
-def remove_partials(folder: Path, name: str = "") -> None:
+def remove_partials(folder: Path) -> None:
     """Remove what killed writers left. The caller holds the lock that those writers held."""
-    for path in folder.glob(f".{glob.escape(name)}*.partial"):
+    for path in folder.glob(".*.partial"):
         path.unlink()
-
-
-def build_once(path: Path, size: int, write: Callable[[BinaryIO], None]) -> None:
-    """Build a cache file of about `size` bytes unless it exists. Of several processes, one builds and the rest wait."""
-    if path.exists():
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with locked(path.with_name(f".{path.name}.lock")):
-        if path.exists():
-            return
-        remove_partials(path.parent, path.name)
-        free = shutil.disk_usage(path.parent).free
-        require(
-            size < free,
-            f"the cache needs {human_size(size)} but {path.parent} has {human_size(free)} free; "
-            "make room or set cache_dir",
-        )
-        with atomic(path, durable=False) as file:
-            write(file)
 
 
 def human_size(size: float) -> str:

@@ -6,6 +6,7 @@ A new key's default must leave training as it was. At that neutral value it is n
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
+from dgbench.metrics import METRICS
 from dgbench.rules import (
     DEVICE,
     FLAG,
@@ -54,6 +55,9 @@ class Training(Recipe):
     """The shared keys that decide a run's result."""
 
     eval_every: int | None = key(300, optional(whole(1)))  # None for the last step alone
+    metric: str = key("accuracy", one_of(*METRICS))
+    domains_per_step: int | str = key("auto", or_words(whole(1), "auto", "all"))  # a run holds a number, or nothing
+    final_step: int | None = key(None, optional(whole(0)))  # train on every image of the sources, through this step
     tune: str = key("full", one_of("full", "head", "lora"))
     lora_rank: int = key(4, whole(1))
     frozen_stages: int = key(0, whole(0))
@@ -67,12 +71,21 @@ class Training(Recipe):
     frozen_hidden: list[int] = key([256], list_of(whole(1)))
     precision: str = key("auto", one_of("auto", "bf16", "fp32"))
 
+    @property
+    def last_step(self) -> int:
+        return self.steps - 1 if self.final_step is None else self.final_step
+
     def evaluates(self, step: int) -> bool:
-        return step == self.steps - 1 or (self.eval_every is not None and step % self.eval_every == 0)
+        return step == self.last_step or (self.evaluations > 1 and step % (self.eval_every or 1) == 0)
 
     @property
     def evaluations(self) -> int:
-        return 1 + (len(range(0, self.steps - 1, self.eval_every)) if self.eval_every else 0)
+        return 1 + (
+            len(range(0, self.last_step, self.eval_every)) if self.eval_every and self.final_step is None else 0
+        )
+
+    def domains_in_a_step(self, sources: int) -> int:
+        return min(sources, self.domains_per_step) if isinstance(self.domains_per_step, int) else sources
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,8 +100,9 @@ class Benchmark:
     """What a true copy of a named dataset holds."""
 
     folders: list[str]  # where it may lie under data_dir; a download goes to the first
-    domains: dict[str, int]
+    domains: dict[str, int]  # empty where only the total, under `versions`, is known
     classes: list[str] | int
+    files: list[str] = field(default_factory=list)  # that its folder holds, where that is not a folder per domain
     versions: dict[str, dict[str, int] | int] = field(default_factory=dict)  # by name: counts per domain, or in all
 
 
@@ -159,9 +173,12 @@ class Request:
     checkpoint_seconds: float = key(120.0, NOT_NEGATIVE)
     max_jobs: int | None = key(None, optional(whole(1)))
     selection: str | None = key(None, optional(NAME))  # one of selection.RULES
+    margin: float = key(1.0, POSITIVE)  # points; within this, two methods are equivalent
+    max_seeds: int = key(100, whole(6))
     tracker: str | None = key(None, optional(one_of("tensorboard", "wandb", "mlflow")))
 
     dataset: DatasetConfig = DatasetConfig()
+    sequential: bool = False  # whether seed=auto asked for it
     weights: str | None = None  # the file behind backbone.weights
     callbacks: dict[str, Any] = field(default_factory=dict)  # Hydra's
     command: list[str] | None = None  # the overrides that ask for this run's row

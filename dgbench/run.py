@@ -17,11 +17,16 @@ FOLLOWUP_GROUPS = ("adapt", "attack")  # these act on a trained model
 COMPONENT_GROUPS = ("backbone", "head", *METHOD_GROUPS, *FOLLOWUP_GROUPS)
 DATA_VERSION = "dataset._version_"  # present where a fix changed how this data is split or read
 RECIPE = "algorithm.recipe."  # before a shared key, it gives a method's own value for that key
+BY_IMAGE = "frozen_views"  # present where an image's cached views depend on nothing but that image
 VIEWS = ("ordinary", "strong")
 
 
 def target_name(targets: Sequence[str]) -> str:
     return "+".join(targets) or "none"
+
+
+def short_name(targets: Sequence[str]) -> str:
+    return target_name(targets) if len(targets) < 5 else f"{targets[0]}+{len(targets) - 1}more"
 
 
 def group_of(key: str) -> str:
@@ -59,6 +64,7 @@ class Run:
     # The rest is no part of the id.
     domains: list[str]
     classes: list[str]
+    unseen: int = 0  # the last so many classes occur only at test sites, and the model has no output for them
     images: int = 0  # in the dataset
     bits: int | None = None  # of the images that have more than 8
     request: Request = Request()
@@ -157,6 +163,30 @@ class Run:
         return "sources" in self.settings
 
     @property
+    def validation_sites(self) -> list[str]:
+        return self.settings.get("validation", [])
+
+    @property
+    def test_sites(self) -> list[str]:
+        return self.settings.get("test", [])
+
+    @property
+    def tested(self) -> list[str]:
+        return self.targets + self.test_sites
+
+    @property
+    def metric(self) -> str:
+        return self.settings.get("metric", "accuracy")
+
+    @property
+    def model_classes(self) -> list[str]:
+        return self.classes[: len(self.classes) - self.unseen]
+
+    @property
+    def images_per_step(self) -> int:
+        return self.training.batch_size * self.training.domains_in_a_step(len(self.sources))
+
+    @property
     def is_pair(self) -> bool:
         """Whether it exists only to serve the leave-one-out rule."""
         return len(self.targets) == 2 and not self.chosen_sources
@@ -202,4 +232,4 @@ class Run:
     def __str__(self) -> str:
         followup = f" {self.followup.group}={self.followup.name}" if self.followup else ""
         draw = f" draw={self.draw}" if self.draw else ""
-        return f"{self.method} {self.dataset} target={target_name(self.targets)} seed={self.seed}{draw}{followup}"
+        return f"{self.method} {self.dataset} target={short_name(self.targets)} seed={self.seed}{draw}{followup}"

@@ -1,7 +1,7 @@
 """The selection rules: which step of which draw stands for a cell."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from dgbench.store import Record
@@ -18,19 +18,19 @@ class Choice(NamedTuple):
     def step(self) -> int:
         return self.record.steps[self.evaluation]
 
-    def accuracy(self, target: str) -> float:
-        return self.record.accuracy[self.evaluation][self.record.column(target, "in")]
+    def tested(self, target: str) -> float:
+        return self.record.score(self.evaluation, self.record.column(target, "in"))
 
 
-def _source_columns(record: Record) -> list[int]:
-    return [record.column(domain, "out") for domain in record.run.sources]
-
-
-def validation(record: Record, pooled: bool = False) -> list[float]:
-    """Accuracy on the sources' validation parts, at each evaluation."""
-    weights = [(column, record.sizes[column] if pooled else 1) for column in _source_columns(record)]
-    total = sum(weight for _, weight in weights)
-    return [sum([row[column] * weight for column, weight in weights]) / total for row in record.accuracy]
+def validation(record: Record, pooled: bool = False, accuracy: bool = False) -> list[float]:
+    """At each evaluation, the run's metric or the `accuracy`, averaged over the validation parts that define it."""
+    rows: Sequence[Sequence] = record.accuracy if accuracy else record.scores or record.accuracy
+    columns = record.validating
+    if record.scores:
+        columns = [column for column in columns if all(row[column] is not None for row in rows)]
+    weights = [(column, record.sizes[column] if pooled else 1) for column in columns]
+    total = sum(weight for _, weight in weights) or 1
+    return [sum([row[column] * weight for column, weight in weights]) / total for row in rows]
 
 
 def _source(record: Record, target: str, pairs: Iterable[Record]) -> Scores:
@@ -77,19 +77,23 @@ RULES: dict[str, Callable[[Record, str, Iterable[Record]], Scores]] = {
 
 def _merit(record: Record, evaluation: int, score: float) -> tuple[float, ...]:
     """A user's validation sets can be small enough to tie often. There, the lower source loss settles it."""
-    losses = [record.loss[evaluation][column] for column in _source_columns(record)]
+    losses = [record.loss[evaluation][column] for column in record.validating]
     return round(score, 12), -sum(math.inf if loss is None else loss for loss in losses)
 
 
 def best_step(record: Record, rule: str, target: str = "", pairs: Iterable[Record] = ()) -> Choice | None:
     """Remaining ties go to the earliest step."""
     scores = RULES[rule](record, target, pairs) if record.steps else {}
+    if record.scores:
+        scores = {index: score for index, score in scores.items() if not math.isnan(score)}
     if record.first_choice:
         scores = {index: score for index, score in scores.items() if record.steps[index] >= record.first_choice}
     if not scores:
         return None
     if record.run.request.dataset.own:
-        index = max(scores, key=lambda index: _merit(record, index, scores[index]))
+        best = round(max(scores.values()), 12)
+        tied = (index for index in scores if round(scores[index], 12) == best)
+        index = max(tied, key=lambda index: _merit(record, index, best))
     else:
         index = max(scores, key=scores.__getitem__)
     return Choice(scores[index], record, index)

@@ -4,6 +4,7 @@ docs/architecture.md gives the format.
 """
 
 import io
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
@@ -21,7 +22,7 @@ from dgbench.keys import Request
 from dgbench.progress import say
 from dgbench.run import Run
 
-FORMAT = 2
+FORMAT = 3
 RECORD = "run.json"
 PREDICTIONS = "predictions.npz"
 CONFUSION = "confusion.npz"  # format 1 has this instead
@@ -31,7 +32,7 @@ RESULTS_DIR = Request().results_dir
 FINISHED = ("done", "diverged")
 
 
-@dataclass
+@dataclass(eq=False)
 class Record:
     """A run and what has come of it."""
 
@@ -53,6 +54,7 @@ class Record:
     notes: list[str] = field(default_factory=list)  # for the table
     steps: list[int] = field(default_factory=list)  # one per evaluation
     accuracy: list[list[float]] = field(default_factory=list)  # [evaluation][part]
+    scores: list[list[float | None]] = field(default_factory=list)  # by the run's metric, if that is another
     loss: list[list[float | None]] = field(default_factory=list)
     training: list[dict[str, float | None]] = field(default_factory=list)  # mean terms since the last evaluation
     archive: Path | None = None  # that holds its files, in place of `folder`
@@ -64,9 +66,20 @@ class Record:
     def column(self, domain: str, split: str) -> int:
         return self.parts.index([domain, split])
 
+    @property
+    def validating(self) -> list[int]:
+        """The columns that a step is chosen on: the validation sites', or else those of the sources that have one."""
+        names = set(self.run.validation_sites or self.run.sources)
+        return [column for column, (domain, split) in enumerate(self.parts) if split == "out" and domain in names]
+
+    def score(self, evaluation: int, column: int) -> float:
+        """By the run's metric."""
+        value = (self.scores or self.accuracy)[evaluation][column]
+        return math.nan if value is None else value
+
     def curve(self, domain: str, split: str) -> list[float]:
         column = self.column(domain, split)
-        return [row[column] for row in self.accuracy]
+        return [math.nan if row[column] is None else row[column] for row in self.scores or self.accuracy]  # type: ignore[misc]
 
     def weights(self, step: int) -> Path:
         return self.folder / f"weights-{step}.safetensors"
@@ -138,7 +151,7 @@ def read(folder: Path, archive: Path | None = None) -> Record:
     version = stored.pop("format")
     require(version <= FORMAT, f"{folder} has format {version}, which needs a newer dgbench")
     record = Record(Run.from_dict(stored.pop("run")), folder, archive=archive, **stored)
-    return record if version == FORMAT else _from_format_1(record)
+    return record if version > 1 else _from_format_1(record)
 
 
 def _from_format_1(record: Record) -> Record:

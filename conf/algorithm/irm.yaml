@@ -1,6 +1,7 @@
 _target_: dgbench.algorithms.irm.IRM
 penalty_weight: 100.0
 anneal_steps: 500
+rescale: false  # divide the objective by the weight, instead of restarting the optimizer
 
 scale_with_steps: [anneal_steps]
 search:

@@ -1,6 +1,7 @@
 _target_: dgbench.algorithms.vrex.VREx
 penalty_weight: 10.0
 anneal_steps: 500
+rescale: false  # divide the objective by the weight, instead of restarting the optimizer
 
 scale_with_steps: [anneal_steps]
 search:

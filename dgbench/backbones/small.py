@@ -22,6 +22,30 @@ def mlp(hidden: list[int], image_size: int) -> nn.Module:
     return nn.Sequential(nn.Flatten(), *dense([3 * image_size**2, *hidden]))
 
 
+def mnist_cnn() -> nn.Module:
+    """The shape of DomainBed's network for MNIST."""
+    blocks: OrderedDict[str, nn.Module] = OrderedDict()
+    for number, (before, after) in enumerate(pairwise([3, 64, 128, 128, 128]), 1):
+        conv = nn.Conv2d(before, after, 3, stride=2 if number == 2 else 1, padding=1)
+        blocks[f"block{number}"] = nn.Sequential(conv, nn.ReLU(), nn.GroupNorm(8, after))
+    blocks["pool"] = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    return nn.Sequential(blocks)
+
+
+class RedAndGreen(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x[:, :2].flatten(1)
+
+
+def irm_mlp(width: int, image_size: int) -> nn.Module:
+    """The IRM paper's network for ColoredMNIST."""
+    layers = dense([2 * image_size**2, width, width])
+    for layer in (layer for layer in layers if isinstance(layer, nn.Linear)):
+        nn.init.xavier_uniform_(layer.weight)
+        nn.init.zeros_(layer.bias)
+    return nn.Sequential(RedAndGreen(), *layers)
+
+
 def dense(widths: list[int]) -> nn.Sequential:
     return nn.Sequential(*(layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())))
 

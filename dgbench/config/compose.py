@@ -33,7 +33,7 @@ TEXT = (
     *("data_dir", "cache_dir", "results_dir"),
 )
 MAPPINGS = ("dataset.rename", "dataset.rename_domains", "dataset.columns", "dataset.bits")  # any key may be added
-DOMAIN_KEYS = ("target", "sources")
+DOMAIN_KEYS = ("target", "sources", "validation", "test")
 RUN_KEYS = ("seed", "draw", *DOMAIN_KEYS)  # these multiply a config into runs
 MAX_RUNS = 200_000
 
@@ -47,7 +47,7 @@ class Composed:
     choices: dict[str, str | None]  # by config group
     given: set[str]  # the keys that the user or the study set
     words: list[str]  # the overrides that give this config
-    seeds: list[Any]
+    seeds: list[Any]  # under seed=auto, the first
     draws: list[Any]
 
 
@@ -80,6 +80,10 @@ class Composer:
             self.loader.require_honoured(self.hydra)
         swept = (as_dict(self.hydra.sweeper, resolve=False).get("params") or {}).items()
         self.texts = dict(_key_and_text(f"{key}={value}") for key, value in swept) | self.typed
+        self.sequential = self.texts.get("seed", self.whole.seed) == "auto"
+        if self.sequential and "algorithm" in self.texts:  # a comparison needs its baseline
+            names = [words[0].partition("=")[2] for words in self._words("algorithm", self.texts["algorithm"])]
+            self.texts["algorithm"] = ",".join(names if "erm" in names or "adapt" in self.texts else ["erm", *names])
 
     @cached_property
     def callbacks(self) -> dict[str, Any]:
@@ -226,7 +230,7 @@ class Composer:
                     choices=choices,
                     given=given,
                     words=[*group_words, *words],
-                    seeds=seeds or [config["seed"]],
+                    seeds=[0] if self.sequential else seeds or [config["seed"]],
                     draws=draws or [config["draw"]],
                 )
             )

@@ -8,8 +8,7 @@ from dgbench import code, components
 from dgbench.config import revisions
 from dgbench.config.domains import Roles
 from dgbench.config.template import Template
-from dgbench.datasets.dataset import Dataset
-from dgbench.datasets.folds import Cast
+from dgbench.datasets.dataset import Dataset, cast_of
 from dgbench.errors import require
 from dgbench.hashing import digest, digest_file
 from dgbench.keys import Request, Training
@@ -22,6 +21,7 @@ IN_EVERY_ID = {
     *("schedule", "freeze_bn", "class_balanced", "split", "whole_target", "epochs", "pooled_batch_size", "frozen"),
     *("frozen_hidden", "precision"),
 }
+MOST_DOMAINS_PER_STEP, DOMAINS_PER_STEP = 10, 8  # with more sources than the first, a step samples the second
 TRAINER_VERSION = 1  # raised only when a fix changes every run; revisions.py has those that change some
 
 
@@ -89,25 +89,30 @@ class RunMaker:
             return {}
         return {f"{group}._version_": code.format_1_version(part) for group, part in own.items()}
 
+    def _of_roles(self, roles: Roles) -> dict[str, Any]:
+        """The row's settings. A pair of targets must agree with the single ones that it serves."""
+        settings = self.settings | roles.fixed | ({"sources": roles.sources} if roles.chosen else {})
+        sources = len(roles.sources) + (len(roles.targets) == 2 and not roles.chosen)
+        asked = settings.pop("domains_per_step", "auto")
+        if asked == "auto" and sources > MOST_DOMAINS_PER_STEP:
+            asked = DOMAINS_PER_STEP
+        return settings if asked in ("auto", "all") else settings | {"domains_per_step": asked}
+
     def run(self, roles: Roles, seed: int, draw: int) -> Run:
-        dataset, training = self.dataset, self.blank.training
-        cast = Cast(
-            sources=tuple(roles.sources),
-            targets=tuple(roles.targets),
-            seed=seed,
-            official=training.split == "official",
-            whole_target=training.whole_target,
-            pair=len(roles.targets) == 2 and not roles.chosen,
-        )
-        counted = training.epochs and dataset.catalog.present
-        images = sum(map(len, dataset.fold(cast).training.values())) if counted else None
-        return replace(
+        dataset, catalog = self.dataset, self.dataset.catalog
+        unseen = dataset.only_at(tuple(roles.fixed.get("test", ())))
+        run = replace(
             self.blank,
-            settings=self.settings | {"sources": roles.sources} if roles.chosen else self.settings,
-            resolved=self.template.resolve(roles, seed, draw, images) | revisions.of_run(self.blank, dataset, cast),
+            settings=self._of_roles(roles),
             search=self.template.ranges(draw),
             sources=roles.sources,
             targets=roles.targets,
             seed=seed,
             draw=draw,
+            classes=[name for name in catalog.classes if name not in unseen] + unseen if unseen else catalog.classes,
+            unseen=len(unseen),
         )
+        cast, training = cast_of(run, self.blank.training), self.blank.training
+        images = sum(map(len, dataset.fold(cast).training.values())) if training.epochs and catalog.present else None
+        resolved = self.template.resolve(roles, seed, draw, images, run.settings.get("domains_per_step"))
+        return replace(run, resolved=resolved | revisions.of_run(self.blank, dataset, cast))

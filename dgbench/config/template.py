@@ -159,6 +159,7 @@ class Template:
             ("lora_rank", shared["tune"] == "lora", "tune=lora"),
         ):
             require(applies or key not in self.given, f"{key} applies only with {need}")
+        require(not training.full_batch or "batch_size" not in self.given, "give batch_size or full_batch, not both")
         require(not {"adapt", "attack"} <= self.values.keys(), "give adapt or attack, not both")
         require(
             not (training.frozen and "attack" in self.values),
@@ -180,7 +181,9 @@ class Template:
         """What that draw varies, and how."""
         return self.search | self.following_draws if draw else {}
 
-    def resolve(self, roles: Roles, seed: int, draw: int, images: int | None) -> dict[str, Any]:
+    def resolve(
+        self, roles: Roles, seed: int, draw: int, images: int | None, per_step: int | None = None
+    ) -> dict[str, Any]:
         """One run's drawn and derived values. `images` is the size of its training set, if that is known."""
         drawn = {key: drawn_value(key, spec, draw, seed) for key, spec in self.search.items() if draw}
         run = {"seed": seed, "draw": draw, "target": target_name(roles.targets), "sources": roles.sources}
@@ -197,10 +200,11 @@ class Template:
             return found | checked_keys(Training, found)
 
         values |= interpolate()
+        domains = min(len(roles.sources), per_step or len(roles.sources))
         if pooled := values["pooled_batch_size"]:
-            values["batch_size"] = max(1, round(pooled / len(roles.sources)))
+            values["batch_size"] = max(1, round(pooled / domains))
         if values["epochs"] and images is not None:
-            values["steps"] = values["epochs"] * max(1, images // (pooled or values["batch_size"] * len(roles.sources)))
+            values["steps"] = values["epochs"] * max(1, images // (pooled or values["batch_size"] * domains))
         values |= {
             key: rule.at(values[key], values["steps"]) for key, rule in self.derived.items() if isinstance(rule, Scaled)
         }

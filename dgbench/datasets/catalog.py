@@ -32,6 +32,7 @@ class Catalog:
     bits: dict[str, int] = field(default_factory=dict)  # for the domains that have files of more than 8
     warnings: list[str] = field(default_factory=list)  # from listing it
     left_out: list[str] = field(default_factory=list)  # files that the lister saw and could not use
+    place: str | None = None  # of its files
     present: bool = True  # false for a stand-in
 
     @cached_property
@@ -59,6 +60,17 @@ class Catalog:
     def pictures(self) -> np.ndarray:
         """A number below len(table) for each example's decoded picture."""
         return pd.factorize(self.table.picture)[0]
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """Equal for examples that belong together: those of a group, or else the copies of a picture."""
+        return np.where(self.grouped, self.groups, len(self.table) + self.pictures)
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """What decides each example's pixels."""
+        files = zip(*(self.table[name].tolist() for name in ("content", "deep", "domain")), strict=True)
+        return [f"{content}-{self.bits[domain]}" if deep else content for content, deep, domain in files]
 
     @cached_property
     def digest(self) -> str:
@@ -160,6 +172,7 @@ def open_catalog(config: DatasetConfig, data_dir: Path, cache_dir: Path) -> Cata
         table=table.reset_index(drop=True),
         damaged=damaged[["path", "fault"]],
         bits=bits,
+        place=str(path) if path else None,
         warnings=remarks.get("warnings", []),
         left_out=remarks.get("left_out", []),
     )
@@ -177,6 +190,7 @@ def _name(config: DatasetConfig, path: Path | None, table: pd.DataFrame) -> str:
 def stand_in(config: DatasetConfig) -> Catalog:
     """A benchmark's outline from its config, so that a study can be planned before the data is there."""
     assert config.benchmark is not None
+    require(config.benchmark.domains, f"a study of {config.name} cannot be planned without its files")
     counts, classes = config.benchmark.domains, config.benchmark.classes
     classes = classes if isinstance(classes, list) else [str(number) for number in range(classes)]
     table = pd.DataFrame({"domain": np.repeat(list(counts), list(counts.values()))})

@@ -11,7 +11,7 @@ from dgbench.datasets.folds import Cast, Fold, own_fold, published_fold
 from dgbench.datasets.images import is_long
 from dgbench.datasets.splits import listed_splits
 from dgbench.errors import UserError, require
-from dgbench.keys import Request
+from dgbench.keys import Request, Training
 from dgbench.places import cache_dir, data_dir
 from dgbench.run import Run
 
@@ -26,6 +26,13 @@ class Dataset:
         self.whole, self.catalog = catalog, catalog.thinned(self.config.every)
         self.fold = lru_cache(maxsize=64)(self._fold)
         self.fold_is_revised, self.fold_faults = cache(self._fold_is_revised), cache(self._fold_faults)
+        self.only_at = cache(self._only_at)
+
+    def _only_at(self, domains: tuple[str, ...]) -> list[str]:
+        """The classes that no other domain has."""
+        table = self.catalog.table
+        there = table.domain.isin(domains)
+        return sorted(set(table.label[there]) - set(table.label[~there])) if domains else []
 
     def _fold(self, cast: Cast) -> Fold:
         make = own_fold if self.config.own else published_fold
@@ -49,7 +56,7 @@ class Dataset:
 
     def _fold_is_revised(self, cast: Cast) -> bool:
         """Whether, short of that, format 1 split it otherwise for this cast."""
-        if not self.config.own or self.is_revised(cast.official):
+        if not self.config.own or cast.validation or cast.test or cast.final or self.is_revised(cast.official):
             return False
         return not self.fold(cast).same_parts(published_fold(self.catalog, None, cast))
 
@@ -85,14 +92,19 @@ class Dataset:
         )
 
 
-def cast_of(run: Run) -> Cast:
+def cast_of(run: Run, training: Training | None = None) -> Cast:
+    """`training` stands in for the run's own, while that is not yet resolved."""
+    training = training or run.training
     return Cast(
         sources=tuple(run.sources),
         targets=tuple(run.targets),
+        validation=tuple(run.validation_sites),
+        test=tuple(run.test_sites),
         seed=run.seed,
-        official=run.training.split == "official",
-        whole_target=run.training.whole_target,
+        official=training.split == "official",
+        whole_target=training.whole_target,
         pair=run.is_pair,
+        final=training.final_step is not None,
     )
 
 

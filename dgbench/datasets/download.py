@@ -48,12 +48,14 @@ def verify(config: DatasetConfig, root: Path) -> None:
 
 def find_root(config: DatasetConfig, tree: Path) -> Path:
     """The folder that holds the domains, however deep an archive put it."""
-    domains = _benchmark(config).domains
+    domains, files = _benchmark(config).domains, _benchmark(config).files
     wanted = {name_key(name) for name in (*domains, *config.rename_domains)}
-    for folder, subfolders, _ in os.walk(tree):
+    for folder, subfolders, names in os.walk(tree):
         subfolders[:] = sorted(name for name in subfolders if name != "__MACOSX")
-        if wanted & set(map(name_key, subfolders)):
+        here = {name.removesuffix(".gz") for name in names}
+        if set(files) <= here if files else wanted & set(map(name_key, subfolders)):
             return Path(folder)
+    require(not files, f"it has no folder with {', '.join(files)}")
     raise UserError(f"it has no folder named after a domain ({', '.join(domains)})")
 
 
@@ -65,6 +67,10 @@ def _retrieve(url: str, folder: Path, name: str) -> Path:
 
 def _obtain(config: DatasetConfig, source: dict[str, str], scratch: Path) -> Path:
     """The root of a copy of the source, inside `scratch`."""
+    if "files_at" in source:
+        for name in _benchmark(config).files:
+            _retrieve(f"{source['files_at']}/{name}.gz", scratch / "tree", f"{name}.gz")
+        return scratch / "tree"
     if "hub" in source:
         from huggingface_hub import snapshot_download
 

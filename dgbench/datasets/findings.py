@@ -34,7 +34,9 @@ def faults(catalog: Catalog, config: DatasetConfig) -> list[str]:
 def _differences(catalog: Catalog, benchmark: Benchmark) -> list[str]:
     classes, sizes = benchmark.classes, {domain: len(rows) for domain, rows in catalog.rows.items()}
     known_version = any(size in (sizes, len(catalog.table)) for size in benchmark.versions.values())
-    found = [f"{domain} is not one of its domains" for domain in sizes if domain not in benchmark.domains]
+    found = [f"{domain} is not one of its domains" for domain in sizes if domain not in (benchmark.domains or sizes)]
+    if not benchmark.domains and not known_version:
+        found.append(f"it has {len(catalog.table)} images instead of {some(benchmark.versions.values())}")
     for domain, images in benchmark.domains.items():
         if domain not in sizes:
             found.append(f"{domain} is missing")
@@ -71,17 +73,21 @@ def fold_faults(catalog: Catalog, fold: Fold, cast: Cast) -> list[str]:
     """Reasons to refuse a run."""
     cause = ", once the groups and pictures that another part has are set aside" if fold.set_aside else ""
     found = [
-        f"{name} ({count(len(catalog.rows[name]), 'image')}) leaves an empty {use} part{cause}; "
-        "a source needs 5 images or more outside a test folder, in 2 groups or more"
-        for name in cast.sources
-        for rows, use in ((fold.scored[name, "out"], "validation"), (fold.training[name], "training"))
-        if not len(rows)
+        f"{name} ({count(len(catalog.rows[name]), 'image')}) leaves an empty {use} part{cause}"
+        for use, names in (("training", cast.sources), ("validation", cast.validation))
+        for name in names
+        if not len(getattr(fold, use).get(name, ()))
     ]
+    if not fold.validation and not cast.validation:
+        found.append(
+            f"each source ({some(cast.sources)}) leaves an empty validation part{cause}; "
+            "one needs 5 images or more outside a test folder, in 2 groups or more"
+        )
     other = "the sources or the other held-out domain have" if cast.pair else "the sources have"
     return found + [
         f"nothing of {name} is left to test on: each of its images is a copy of a picture, or in a group, "
         f"that {other}. `dgbench audit` lists them"
-        for name in cast.targets
+        for name in fold.tested
         if not len(fold.scored[name, "in"])
     ]
 
@@ -89,9 +95,11 @@ def fold_faults(catalog: Catalog, fold: Fold, cast: Cast) -> list[str]:
 def warnings(catalog: Catalog) -> list[str]:
     """These lines are stored with each run, so they hold no full paths."""
     found = list(catalog.warnings)
-    for domain, counts in class_counts(catalog).items():
-        if (counts == 0).any():
-            found.append(f"{domain} has no images of {some(counts.index[counts == 0])}")
+    gaps = {domain: counts.index[counts == 0] for domain, counts in class_counts(catalog).items() if not counts.all()}
+    if len(gaps) > 8:
+        found.append(f"{len(gaps)} domains have no images of some class")
+    else:
+        found += [f"{domain} has no images of {some(classes)}" for domain, classes in gaps.items()]
     if len(catalog.damaged):
         found.append(f"{count(len(catalog.damaged), 'unreadable file')} left out")
     if truncated := int(catalog.table.truncated.sum()):

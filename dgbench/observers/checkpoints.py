@@ -73,7 +73,7 @@ class Checkpoints(Observer):
         with ZipFile(self.path) as archive:  # torch writes checksums, but does not read them
             require(archive.testzip() is None, "it is damaged")
         state = torch.load(self.path, map_location=self.trainer.setup.device, weights_only=True)
-        require(state.get("format") == FORMAT, "another release wrote it")
+        require(2 <= state.get("format", 1) <= FORMAT, "another release wrote it")
         require(not state["unsaved"], _unsaved(state["unsaved"]))
         try:
             self.trainer.load_state_dict(state["trainer"])

@@ -16,8 +16,8 @@ class Progress(Observer):
             yield
 
     def on_evaluation(self, trainer: Trainer, scores: list[Score], terms: dict[str, float]) -> None:
-        validation = fmean(result.accuracy for result in scores[: len(trainer.run.sources)])
-        self.bar.set_postfix_str(f"source validation {validation:.1%}", refresh=False)
+        validation = fmean(result.accuracy for result in scores[: len(trainer.setup.fold.validation)])
+        self.bar.set_postfix_str(f"validation {validation:.1%}", refresh=False)
 
     def on_step(self, trainer: Trainer) -> None:
         self.bar.update()

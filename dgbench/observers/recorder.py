@@ -10,7 +10,8 @@ import numpy as np
 import torch
 
 from dgbench.datasets.folds import Parts
-from dgbench.predictions import Predictions
+from dgbench.metrics import METRICS, Outcome
+from dgbench.predictions import MOST_PROBABILITIES, Predictions
 from dgbench.selection import choosable_steps, kept
 from dgbench.store import Record
 from dgbench.training.evaluate import Score
@@ -19,6 +20,7 @@ from dgbench.training.state import Weights, save_weights, snapshot
 from dgbench.training.trainer import Observer, Trainer
 
 SAVE_SECONDS = 10  # between two updates of the record, for `dgbench status`
+BY_STEP = ("confidence", "probabilities")
 
 
 def _stored(value: float) -> float | None:
@@ -38,11 +40,13 @@ class Recorder(Observer):
         trained = np.bincount(labels[np.concatenate(list(fold.training.values()))], minlength=len(classes))
         record.untrained = [name for name, images in zip(classes, trained, strict=True) if not images]
         rows = np.concatenate(list(parts.values()))
-        self.predictions = Predictions(setup.dataset.catalog.names[rows].tolist(), labels[rows])
+        catalog = setup.dataset.catalog
+        self.predictions = Predictions(catalog.names[rows].tolist(), labels[rows], catalog.units[rows].astype(np.int32))
+        self.labels = [labels[part] for part in parts.values()]
 
     @contextmanager
     def watching(self, trainer: Trainer, until: int) -> Iterator[None]:
-        self.record.first_choice = trainer.run.training.steps - 1 if trainer.averaging.final_only else 0
+        self.record.first_choice = trainer.run.training.last_step if trainer.averaging.final_only else 0
         self.record.full_objective = trainer.algorithm.full_objective
         self.clock = self.saved = time.monotonic()
         yield
@@ -56,8 +60,15 @@ class Recorder(Observer):
         record.loss.append([_stored(result.loss) for result in scores])
         record.training.append({name: _stored(value) for name, value in terms.items()})
         predictions.predicted.append(np.concatenate([result.predicted for result in scores]).astype(np.int32))
-        predictions.confidence[step] = np.concatenate([result.confidence for result in scores])
-        predictions.keep_confidence(sorted(choosable_steps(record)))
+        if (metric := record.run.metric) != "accuracy":
+            pairs = zip(self.labels, scores, strict=True)
+            values = (METRICS[metric].function(Outcome(y, part.predicted, part.probabilities)) for y, part in pairs)
+            record.scores.append([float(value) if math.isfinite(value) else None for value in values])
+        probabilities = np.concatenate([result.probabilities for result in scores])
+        predictions.confidence[step] = probabilities.max(1)
+        if probabilities.size <= MOST_PROBABILITIES or metric == "auroc":
+            predictions.probabilities[step] = probabilities
+        predictions.keep(sorted(choosable_steps(record)))
 
     def on_evaluation(self, trainer: Trainer, scores: list[Score], terms: dict[str, float]) -> None:
         self.add(trainer.step, scores, terms)
@@ -68,7 +79,7 @@ class Recorder(Observer):
     def on_step(self, trainer: Trainer) -> None:
         record, now = self.record, time.monotonic()
         record.seconds, self.clock = record.seconds + now - self.clock, now
-        record.progress = trainer.step / trainer.run.training.steps
+        record.progress = trainer.step / (trainer.run.training.last_step + 1)
         if now - self.saved >= SAVE_SECONDS:
             record.save()
             self.saved = now
@@ -88,7 +99,10 @@ class Recorder(Observer):
             "record": self.record.outcome(),
             "best": self.best,
             "predicted": [torch.from_numpy(labels) for labels in self.predictions.predicted],
-            "confidence": {step: torch.from_numpy(values) for step, values in self.predictions.confidence.items()},
+            **{
+                name: {step: torch.from_numpy(values) for step, values in getattr(self.predictions, name).items()}
+                for name in BY_STEP
+            },
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -99,4 +113,5 @@ class Recorder(Observer):
         record.environment = environment | {"precision": "+".join(sorted(precisions))}
         self.best = state["best"]
         self.predictions.predicted = [labels.cpu().numpy() for labels in state["predicted"]]
-        self.predictions.confidence = {step: values.cpu().numpy() for step, values in state["confidence"].items()}
+        for name in BY_STEP:
+            setattr(self.predictions, name, {step: part.cpu().numpy() for step, part in state.get(name, {}).items()})

@@ -117,7 +117,7 @@ CLIENTS: dict[str, Callable[[Run, str | None], Client]] = {
 
 def _values(record: Record, evaluation: int) -> dict[str, float]:
     values = {f"train/{name}": value for name, value in record.training[evaluation].items()}
-    values["validation/accuracy"] = validation(record)[evaluation]
+    values[f"validation/{record.run.metric}"] = validation(record)[evaluation]
     for column, (domain, split) in enumerate(record.parts):
         values[f"{domain}/{split}/accuracy"] = record.accuracy[evaluation][column]
         values[f"{domain}/{split}/loss"] = record.loss[evaluation][column]

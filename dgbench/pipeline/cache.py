@@ -1,4 +1,4 @@
-"""Images decoded once, into one file of fixed-size entries.
+"""Images decoded once, into entries of a fixed size.
 
 An entry has the image as evaluation sees it (plain) and a larger copy to crop from (canvas), each with a checksum.
 """
@@ -6,6 +6,7 @@ An entry has the image as evaluation sees it (plain) and a larger copy to crop f
 from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import BinaryIO, Protocol
 
 import numpy as np
@@ -16,9 +17,10 @@ from dgbench.datasets.catalog import Catalog
 from dgbench.datasets.dataset import Dataset
 from dgbench.datasets.images import RESIZINGS, as_shown, decode, decoding, in_threads, resized
 from dgbench.errors import require
-from dgbench.files import build_once, human_size
-from dgbench.hashing import digest, digest_bytes
-from dgbench.progress import bar, say
+from dgbench.files import human_size
+from dgbench.hashing import digest_bytes
+from dgbench.progress import bar, count, say
+from dgbench.shelf import Shelf, User
 
 VERSION = 2
 CHECKSUM = 8  # bytes
@@ -77,53 +79,50 @@ class ImageArray:
 class ImageFile:
     """Uses plain reads; a memory map would count every page that it touched as ours."""
 
-    def __init__(self, catalog: Catalog, size: int, resize: str, path: Path) -> None:
-        self.catalog, self.size, self.path, self.shapes = catalog, size, path, _shapes(catalog)
-        self.resize, self.side, self.mended = resize, canvas_side(size), False
-        build_once(path, len(self.shapes) * entry_bytes(size), self._build)
+    def __init__(self, catalog: Catalog, size: int, resize: str, shelf: Shelf) -> None:
+        self.catalog, self.size, self.shelf, self.shapes = catalog, size, shelf, _shapes(catalog)
+        self.resize, self.side, self.mended, self.mending = resize, canvas_side(size), False, Lock()
+        self.places = shelf.filled(catalog.keys, User(catalog.name, catalog.place), entry_bytes(size), self._build)
 
-    def _build(self, file: BinaryIO) -> None:
-        total = len(self.shapes)
-        size = human_size(total * entry_bytes(self.size))
-        say(f"Caching {total:,} images of {self.catalog.name}: {size} in {self.path.parent}")
-        self._write(
-            file,
-            bar(enumerate(_decoded(self.catalog, self.size, self.resize, range(total))), "caching images", total=total),
-        )
+    def _build(self, file: BinaryIO, rows: np.ndarray) -> None:
+        size = human_size(len(rows) * entry_bytes(self.size))
+        say(f"Caching {count(len(rows), 'image')} of {self.catalog.name}: {size} in {self.shelf.folder}")
+        entries = _decoded(self.catalog, self.size, self.resize, rows.tolist())
+        for position, entry in enumerate(bar(entries, "caching images", total=len(rows))):
+            self._write(file, position, entry)
 
-    def _write(self, file: BinaryIO, entries: Iterator[tuple[int, Entry]]) -> None:
-        for row, entry in entries:
-            file.seek(row * entry_bytes(self.size))
-            for pixels in entry.values():
-                file.write(pixels.data)
-                file.write(xxh3_64_digest(pixels.data, row))
+    def _write(self, file: BinaryIO, position: int, entry: Entry) -> None:
+        file.seek(position * entry_bytes(self.size))
+        for pixels in entry.values():
+            file.write(pixels.data)
+            file.write(xxh3_64_digest(pixels.data, position))
 
     def read(self, field: str, rows: np.ndarray) -> np.ndarray:
-        side, offset = (self.size, 0) if field == "plain" else (canvas_side(self.size), 3 * self.size**2 + CHECKSUM)
-        result, damaged = np.empty((len(rows), side, side, 3), np.uint8), []
-        with self.path.open("rb", buffering=0) as file:
-            for position, (row, pixels) in enumerate(zip(rows.tolist(), result, strict=True)):
-                file.seek(row * entry_bytes(self.size) + offset)
-                file.readinto(pixels.data)
-                if file.read(CHECKSUM) != xxh3_64_digest(pixels.data, row):
-                    damaged.append(position)
-        if damaged:
-            result[damaged] = [entry[field] for entry in self._mend(rows[damaged].tolist())]
+        side, offset = (self.size, 0) if field == "plain" else (self.side, 3 * self.size**2 + CHECKSUM)
+        result = np.empty((len(rows), side, side, 3), np.uint8)
+        packs, positions = self.places.pack[rows], self.places.position[rows].tolist()
+        for pack in np.unique(packs):
+            with self.places.packs[pack].open("rb", buffering=0) as file:
+                for number in np.flatnonzero(packs == pack):
+                    file.seek(positions[number] * entry_bytes(self.size) + offset)
+                    file.readinto(pixels := result[number].data)
+                    if file.read(CHECKSUM) != xxh3_64_digest(pixels, positions[number]):
+                        result[number] = self._mend(int(rows[number]))[field]
         return result
 
-    def _mend(self, rows: list[int]) -> list[Entry]:
-        """This needs no lock: every writer writes the same bytes, and every reader checks them."""
-        if not self.mended:
-            say(f"warning: {self.path} is damaged; its images are decoded again")
-        self.mended, entries = True, list(_decoded(self.catalog, self.size, self.resize, rows))
-        with self.path.open("r+b") as file:
-            self._write(file, zip(rows, entries, strict=True))
-        return entries
+    def _mend(self, row: int) -> Entry:
+        """Processes need no lock for this: every writer writes the same bytes, and every reader checks them."""
+        path = self.places.packs[self.places.pack[row]]
+        with self.mending, path.open("r+b") as file:
+            if not self.mended:
+                say(f"warning: {path} is damaged; its images are decoded again")
+            self.mended, (entry,) = True, _decoded(self.catalog, self.size, self.resize, [row])
+            self._write(file, int(self.places.position[row]), entry)
+        return entry
 
 
-def cache_path(catalog: Catalog, size: int, cache_dir: Path, resize: str) -> Path:
-    name = digest([VERSION, size, catalog.table.content.tolist(), catalog.bits])
-    return cache_dir / "images" / (f"{name}.bin" if resize == "squash" else f"{name}-{resize}.bin")
+def image_shelf(size: int, cache_dir: Path, resize: str) -> Shelf:
+    return Shelf(cache_dir / "images" / f"{size}-{resize}-{VERSION}", ".bin", f"images at {size} pixels, {resize}")
 
 
 def open_images(catalog: Catalog, size: int, cache_dir: Path | None, resize: str = "squash") -> Images:
@@ -136,7 +135,7 @@ def open_images(catalog: Catalog, size: int, cache_dir: Path | None, resize: str
         )
     if cache_dir is None:
         return ImageArray(list(_decoded(catalog, size, resize, range(len(shapes)))), shapes)
-    return ImageFile(catalog, size, resize, cache_path(catalog, size, cache_dir, resize))
+    return ImageFile(catalog, size, resize, image_shelf(size, cache_dir, resize))
 
 
 @lru_cache(maxsize=1)  # consecutive runs share it

@@ -1,4 +1,4 @@
-"""A frozen backbone's features, computed once per domain and view and shared by all runs."""
+"""A frozen backbone's features, computed once per image and view and shared by all runs."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
@@ -11,14 +11,18 @@ from torch import Tensor
 
 from dgbench.backbones.wrapper import Backbone
 from dgbench.datasets.dataset import Dataset
-from dgbench.files import DAMAGED, build_once
+from dgbench.files import DAMAGED
 from dgbench.hashing import digest, seed_hash
+from dgbench.pipeline.parameters import Parameters
 from dgbench.pipeline.transfer import to_device
 from dgbench.pipeline.views import PixelViews, Ready, Views, at_fixed_size, chunks, gathered
-from dgbench.progress import bar, say
+from dgbench.progress import bar, count, say
+from dgbench.run import VIEWS
+from dgbench.shelf import Shelf, User
 
 VERSION = 1
 CHUNK = 32  # images through the backbone at once
+WIDEST = 2048 * 4  # bytes of a usual image's features
 
 
 class Extractor(NamedTuple):
@@ -27,8 +31,21 @@ class Extractor(NamedTuple):
     bf16: bool
 
 
+class Table(NamedTuple):
+    features: Tensor
+    bf16: bool  # as they were computed
+
+
+@lru_cache(maxsize=1 + len(VIEWS))  # consecutive runs share these
+def _slot(dataset: Dataset, folder: Path, device: torch.device) -> list[Table]:
+    return []
+
+
 class FeatureViews(Views):
-    """Stands in for the images. Each has one fixed ordinary view and one fixed strong view."""
+    """Stands in for the images. Each has one fixed ordinary view and one fixed strong view.
+
+    With `by_image`, those are drawn from the image's content, so they stay as the data grows. Else from its domain.
+    """
 
     def __init__(
         self,
@@ -36,11 +53,16 @@ class FeatureViews(Views):
         source: Callable[[], Extractor],
         identity: dict[str, list],
         device: torch.device,
+        by_image: bool,
     ) -> None:
         """`source` gives the images and the backbone, which a warm cache never needs; `identity` is per view."""
         self.dataset, self.source, self.identity, self.device = dataset, lru_cache(source), identity, device
-        self.tables: dict[str, Tensor] = {}
-        self.bf16 = False  # as the features were computed
+        self.by_image, self.catalog = by_image, dataset.catalog
+        self.tables: dict[str, Table] = {}
+
+    @property
+    def bf16(self) -> bool:
+        return self._table("plain").bf16
 
     def plain(self, rows: np.ndarray) -> Tensor:
         return self._rows("plain", rows)
@@ -49,48 +71,79 @@ class FeatureViews(Views):
         return partial(self._rows, view, rows)
 
     def _rows(self, view: str, rows: np.ndarray) -> Tensor:
-        return self._table(view).index_select(0, to_device(rows, self.device))
+        return self._table(view).features.index_select(0, to_device(rows, self.device))
 
     def prepare(self, views: Iterable[str]) -> None:
         """Compute now what training will ask for, so that the run's time and random draws do not include it."""
         for view in views:
             self._table(view)
 
-    def path(self, view: str) -> Path:
-        view = "plain" if self.identity[view] == self.identity["plain"] else view  # nothing augments it
-        catalog = self.dataset.catalog
-        images = [catalog.table.domain.tolist(), catalog.table.content.tolist(), *catalog.bits.items()]
-        key = digest([VERSION, view, self.identity[view], *images])
-        return self.dataset.cache_dir / "features" / f"{key}.npz"
+    def _really(self, view: str) -> str:
+        return "plain" if self.identity[view] == self.identity["plain"] else view  # nothing augments it
 
-    def _table(self, view: str) -> Tensor:
+    def shelf(self, view: str) -> Shelf:
+        view = self._really(view)
+        name = digest([VERSION, view, self.identity[view], view == "plain" or self.by_image])
+        title = f"features of {self.identity[view][0].get('model', 'a backbone')}, {view} view"
+        return Shelf(self.dataset.cache_dir / "features" / name, ".npz", title)
+
+    def keys(self, view: str) -> list[str]:
+        if self._really(view) == "plain" or self.by_image:
+            return self.catalog.keys
+        whole = digest([self.catalog.table.domain.tolist(), self.catalog.keys])
+        return [f"{whole}-{row}" for row in range(len(self.catalog.table))]
+
+    def _table(self, view: str) -> Table:
         if view not in self.tables:
-            try:
-                self._load(view)
-            except DAMAGED:
-                say(f"warning: {self.path(view)} is damaged; its features are computed again")
-                self.path(view).unlink(missing_ok=True)
-                self._load(view)
+            if not (slot := _slot(self.dataset, self.shelf(view).folder, self.device)):
+                slot.append(self._load(self._really(view)))
+            self.tables[view] = slot[0]
         return self.tables[view]
 
-    def _load(self, view: str) -> None:
-        path, size = self.path(view), len(self.dataset.catalog.table) * 2048 * 4
-        build_once(path, size, lambda file: self._write(view, file))
-        with path.open("rb") as file, np.load(file) as stored:
-            self.bf16 = bool(stored["bf16"])
-            self.tables[view] = torch.from_numpy(stored["features"]).to(self.device)
+    def _load(self, view: str) -> Table:
+        user = User(self.catalog.name, self.catalog.place)
+        places = self.shelf(view).filled(self.keys(view), user, WIDEST, partial(self._write, view))
+        pieces, bf16 = [], False
+        for number, path in enumerate(places.packs):
+            try:
+                with path.open("rb") as file, np.load(file) as stored:
+                    pieces.append(stored["features"][places.position[places.pack == number]])
+                    bf16 |= bool(stored["bf16"])
+            except DAMAGED:
+                say(f"warning: {path} is damaged; its features are computed again")
+                path.unlink(missing_ok=True)
+                return self._load(view)
+        features = np.concatenate(pieces)[places.pack.argsort(kind="stable").argsort()]
+        return Table(torch.from_numpy(features).to(self.device), bf16)
 
-    def _write(self, view: str, file: BinaryIO) -> None:
-        features = gathered(self._computed(view), len(self.dataset.catalog.table))
-        np.savez(file, features=features.numpy(), bf16=self.source().bf16)
+    def _write(self, view: str, file: BinaryIO, rows: np.ndarray) -> None:
+        say(f"Computing features of {count(len(rows), 'image')} in the {view} view")
+        backbone, total = self.source().backbone, len(rows)
+        with bar(None, "features", total=total) as progress:
 
-    def _computed(self, view: str) -> Iterator[Tensor]:
-        pixels, backbone, _ = self.source()
-        with bar(None, f"features of the {view} view", total=len(self.dataset.catalog.table)) as progress:
-            for domain, rows in self.dataset.catalog.rows.items():
-                # Seeded by domain and in fixed chunks, so a view depends on no other domain and on no device.
-                random = np.random.default_rng(seed_hash(domain, view))
-                for part in chunks(rows, CHUNK):
-                    x = pixels.plain(part) if view == "plain" else pixels.augmented(view, part, random)
+            def computed() -> Iterator[Tensor]:
+                for x in self._inputs(view, rows):
                     yield at_fixed_size(backbone, x, CHUNK).cpu()
-                    progress.update(len(part))
+                    progress.update(len(x))
+
+            np.savez(file, features=gathered(computed(), total).numpy(), bf16=self.source().bf16)
+
+    def _inputs(self, view: str, rows: np.ndarray) -> Iterator[Tensor]:
+        """No view depends on another domain, or on the device."""
+        pixels = self.source().pixels
+        if view == "plain":
+            yield from map(pixels.plain, chunks(rows, CHUNK))
+        elif self.by_image:
+            for part in chunks(rows, CHUNK):
+                yield pixels.with_parameters(view, part, self._drawn_by_image(view, part))()
+        else:  # then `rows` are all of them
+            for domain, whole in self.catalog.rows.items():
+                random = np.random.default_rng(seed_hash(domain, view))
+                yield from (pixels.augmented(view, part, random) for part in chunks(whole, CHUNK))
+
+    def _drawn_by_image(self, view: str, rows: np.ndarray) -> Parameters:
+        pixels, each = self.source().pixels, []
+        for row in rows:
+            random = np.random.default_rng(seed_hash(self.catalog.keys[row], view))
+            each.append(pixels.augmentations[view].draw(pixels.images.shapes[[row]], pixels.size, random))
+        return Parameters(*map(np.concatenate, zip(*each, strict=True)))

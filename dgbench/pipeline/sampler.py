@@ -37,19 +37,35 @@ class Sampler:
     seed: int
     class_balanced: bool
     device: torch.device
+    domains_per_step: int | None = None
+    full_batch: bool = False
 
     def __post_init__(self) -> None:
         labels = self.labels
         rarity = [1 / np.bincount(labels[rows])[labels[rows]] for rows in self.domains if self.class_balanced]
         self.cumulative = [weights.cumsum() / weights.sum() for weights in rarity]
 
+    def chosen(self, step: int) -> np.ndarray:
+        """The step's domains."""
+        count = len(self.domains)
+        if (self.domains_per_step or count) >= count:
+            return np.arange(count)
+        random = np.random.default_rng([self.seed, step, 1 + len(VIEWS)])
+        return np.sort(random.choice(count, self.domains_per_step, replace=False))
+
     def rows(self, step: int) -> np.ndarray:
-        draws = np.random.default_rng([self.seed, step]).random((len(self.domains), self.batch_size))
-        if self.cumulative:
-            picks = [shares[:-1].searchsorted(draw) for shares, draw in zip(self.cumulative, draws, strict=True)]
-        else:
-            picks = [(draw * len(rows)).astype(int) for rows, draw in zip(self.domains, draws, strict=True)]
-        return np.stack([rows[pick] for rows, pick in zip(self.domains, picks, strict=True)])
+        chosen = self.chosen(step).tolist()
+        if self.full_batch:
+            return np.stack([self.domains[number][: min(map(len, self.domains))] for number in chosen])
+        draws = zip(
+            chosen, np.random.default_rng([self.seed, step]).random((len(chosen), self.batch_size)), strict=True
+        )
+        return np.stack([self.domains[number][self._picks(number, draw)] for number, draw in draws])
+
+    def _picks(self, number: int, draw: np.ndarray) -> np.ndarray:
+        if self.class_balanced:
+            return self.cumulative[number][:-1].searchsorted(draw)
+        return (draw * len(self.domains[number])).astype(int)
 
     def _prepared(self, step: int, strong: bool) -> Callable[[], Batch]:
         rows = self.rows(step)
@@ -58,7 +74,7 @@ class Sampler:
             self.views.prepared(view, rows.ravel(), np.random.default_rng([self.seed, step, number]))
             for number, view in enumerate(VIEWS[: 1 + strong], 1)
         ]
-        y, index = staged(self.labels[rows], self.device), staged(rows, self.device)
+        y, index, domain = (staged(part, self.device) for part in (self.labels[rows], rows, self.chosen(step)))
 
         def finish() -> Batch:
             x = [view().unflatten(0, rows.shape) for view in views]
@@ -67,7 +83,7 @@ class Sampler:
                 y=sent(y, self.device),
                 step=step,
                 index=sent(index, self.device),
-                domain=torch.arange(len(rows), device=self.device),
+                domain=sent(domain, self.device),
                 x_strong=x[1] if strong else None,
             )
 

@@ -3,25 +3,29 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
-from statistics import fmean
-from typing import Any
+from functools import partial
+from statistics import fmean, stdev
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dgbench.hashing import key_of
 from dgbench.reporting import published
-from dgbench.reporting.cells import Cell, Column, Sheet, confusion
+from dgbench.reporting.cells import Cell, Column, percent
 from dgbench.reporting.compare import comparisons
 from dgbench.reporting.data_notes import data_notes, has_uneven_classes, tested_images
 from dgbench.reporting.layout import EMPTY, Table, identity, shown, summarise
-from dgbench.reporting.metrics import METRICS
 from dgbench.reporting.notes import budget, notes
 from dgbench.reporting.rows import Row, text
-from dgbench.reporting.verdicts import SCOPE, interval, verdict
+from dgbench.reporting.sheet import MANY, Sheet
+from dgbench.reporting.verdicts import baseline_name, interval, scope, verdict
+from dgbench.run import BY_IMAGE
 from dgbench.selection import Choice
 
 # Unless the user gave them, these may follow from the dataset. A row across datasets agrees in all else.
-BY_DATASET = ("freeze_bn", "dropout", "eval_every", "split.digest", "augment.ordinary.whole_frame")
+BY_DATASET = ("freeze_bn", "dropout", "eval_every", "split.digest", "augment.ordinary.whole_frame", BY_IMAGE)
+WORST = 3  # sites that a table of many names
+COMPARED = ("difference", "low", "high", "p_adjusted", "verdict")
 FOLLOWUPS = {
     "adapt": (
         "Adaptation (uses the target's unlabelled images)",
@@ -75,52 +79,90 @@ def _facts(sheet: Sheet, cells: dict[Column, Cell], seeds: list[int]) -> dict[st
         "set_aside": per_seed(lambda choice, target: choice.record.set_aside),
     }
     if has_uneven_classes(sheet):
-        facts["balanced_accuracy"] = per_seed(
-            lambda *pair: METRICS["balanced_accuracy"].percent(confusion(*pair))
-        ) / len(cells)
+        facts["balanced_accuracy"] = per_seed(partial(percent, metric="balanced_accuracy")) / len(cells)
     return facts
+
+
+class Entry(NamedTuple):
+    """A number of a row."""
+
+    column: Column
+    values: dict[int, float]  # by seed
+    behind: list[int]  # the columns that it comes from
+
+
+def _entries(sheet: Sheet, row: Row) -> list[Entry]:
+    """The held-out domains, their average, and then the test sites that stand apart from it."""
+    each = [Entry(column, sheet.cells[row][n].scores, [n]) for n, column in enumerate(sheet.columns)]
+    count = len(sheet.held_out)
+    return [*each[:count], Entry(Column("", "average"), sheet.averages[row], sheet.averaged), *each[count:]]
+
+
+def _spread_and_worst(sheet: Sheet, row: Row) -> list[str]:
+    means = {n: fmean(sheet.cells[row][n].scores.values()) for n in sheet.worst(row, len(sheet.columns))}
+    worst = ", ".join(f"{sheet.columns[n].target} {mean:.1f}" for n, mean in list(means.items())[:WORST])
+    return [f"{stdev(means.values()):.1f}" if len(means) > 1 else EMPTY, worst or EMPTY]
 
 
 def per_dataset(sheet: Sheet, ddof: int, with_published: bool = False) -> Table:
     heading, labels, remark = FOLLOWUPS.get(sheet.followup or "", ("", [], ""))
-    header = ["Algorithm", *labels, *map(str, sheet.columns), "Average"]
+    count = len(sheet.held_out)
+    names = [*map(str, sheet.columns[:count]), "Average", *map(str, sheet.columns[count:])]
+    visible = range(count, min(len(names), count + MANY)) if sheet.many else range(len(names))
+    header = ["Algorithm", *labels, *(names[n] for n in visible)]
+    caption = f"{sheet.measure} (%) on the held-out domain, mean ± standard error over seeds; {budget(sheet)}. {remark}"
+    if sheet.many:
+        header += ["Spread", "Worst sites"]
+        caption += f"The spread is the standard deviation of the {len(sheet.averaged):,} sites, which the CSV lists."
     if sheet.followup:
         header.append("Difference (95% interval)")
-    caption = f"Accuracy (%) on the held-out domain, mean ± standard error over seeds; {budget(sheet)}. {remark}"
     table = Table(f"{heading}: {sheet.title}" if heading else sheet.title, caption.strip(), header, 1 + len(labels))
-    table.notes = [*notes(sheet), SCOPE] if sheet.followup else notes(sheet)
-    ranked, differences = defaultdict(list), comparisons(sheet) if sheet.followup else {}
+    table.notes = [*notes(sheet), f"{scope(sheet)} They do not cover new domains."] if sheet.followup else notes(sheet)
+    ranked, differences = defaultdict(list), comparisons(sheet)
     for number, (row, cells) in enumerate(sheet.cells.items()):
-        line = _labels(row)
-        entries = [(column, cell.accuracy, {column: cell}) for column, cell in zip(sheet.columns, cells, strict=True)]
-        average = Column("", "average"), sheet.averages[row], dict(zip(sheet.columns, cells, strict=True))
-        for (sources, target), values, behind in [*entries, average]:
-            summary, mark = summarise(values.values(), ddof), marks(list(behind.values()))
-            if values and "†" not in mark and not sheet.followup:
-                ranked[len(line)].append((summary["mean"], number))
-            line.append(f"{shown(summary)} {mark}".strip())
-            place = {"sources": sources, "target": target}
-            table.data.append(identity(sheet, row) | place | summary | _facts(sheet, behind, list(values)))
+        line, result = _labels(row), differences.get(row)
+        for position, (column, values, behind) in enumerate(_entries(sheet, row)):
+            summary, mark = summarise(values.values(), ddof), marks([cells[n] for n in behind])
+            place = {"sources": column.sources, "target": column.target, "test_site": column.locked}
+            facts = _facts(sheet, {sheet.columns[n]: cells[n] for n in behind}, list(values))
+            table.data.append(identity(sheet, row) | place | summary | facts)
+            if position == count and sheet.followup:
+                table.data[-1] |= {name: getattr(result, name, None) for name in COMPARED}
+            elif position == count and result:
+                table.verdicts[number, len(line)] = result.verdict
+            if position in visible:
+                if values and "†" not in mark and not sheet.followup:
+                    ranked[len(line)].append((summary["mean"], number))
+                table.behind[number, len(line)] = row, behind
+                line.append(f"{shown(summary)} {mark}".strip())
+        if sheet.many:
+            table.behind[number, len(line) + 1] = row, sheet.worst(row, WORST)
+            line += _spread_and_worst(sheet, row)
         if sheet.followup:
-            result = differences.get(row)
             line.append(f"{interval(result)} {verdict(result, brief=True)}" if result else "")
-            table.data[-1] |= {
-                name: getattr(result, name, None) for name in ("difference", "low", "high", "p_holm", "verdict")
-            }
         table.body.append(line)
+    table.legend = _legend(sheet)
     table.bold = {
         (row, column)
         for column, means in ranked.items()
         for mean, row in means
         if mean == max(means)[0] and len(means) > 1
     }
-    if with_published and not sheet.followup and not sheet.columns[0].sources:
+    if with_published and not sheet.followup and not sheet.columns[0].sources and sheet.metric == "accuracy":
         _add_published(table, sheet)
     return table
 
 
+def _legend(sheet: Sheet) -> str:
+    return (
+        f"Against {baseline_name(sheet)}: ↑ better, ↓ worse, ≈ within ±{text(sheet.margin)}, unmarked undecided. "
+        + scope(sheet)
+    )
+
+
 def _add_published(table: Table, sheet: Sheet) -> None:
     rows = published.published_rows(sheet.names["dataset"])
+    rows = {} if sheet.test_sites or sheet.validation_sites else rows
     targets = [column.target for column in sheet.columns] + ["average" if sheet.complete else ""]
     names = sheet.names | {
         "backbone": "resnet50",
@@ -143,19 +185,22 @@ def across_datasets(sheets: list[Sheet], ddof: int) -> list[Table]:
     """A table for each backbone, protocol and rule that has several datasets, of rows with equal settings."""
     groups = defaultdict(list)
     for sheet in (sheet for sheet in sheets if sheet.complete):
-        groups[sheet.title.removeprefix(f"{sheet.names['dataset']}, ")].append(sheet)
-    return [_across(title, group, ddof) for title, group in groups.items() if len(group) > 1]
+        groups[sheet.title.removeprefix(f"{sheet.names['dataset']}, "), sheet.test_sites].append(sheet)
+    return [_across(title, group, ddof) for (title, _), group in groups.items() if len(group) > 1]
 
 
 def _across(title: str, sheets: list[Sheet], ddof: int) -> Table:
     datasets = [sheet.names["dataset"] for sheet in sheets]
     budgets = "; ".join(dict.fromkeys(budget(sheet) for sheet in sheets))
-    caption = f"Accuracy (%) averaged over held-out domains, mean ± standard error over seeds; {budgets}."
+    caption = f"{sheets[0].measure} (%) averaged over held-out domains, mean ± standard error over seeds; {budgets}."
     table = Table(f"Across datasets: {title}", caption, ["Algorithm", *datasets, "Average"])
+    table.legend, results = _legend(sheets[0]).replace("the table's", "a dataset's"), list(map(comparisons, sheets))
     lines: dict[tuple, dict[Sheet, Row]] = defaultdict(dict)
     for sheet in sheets:
         for row in sheet.rows:
-            by_dataset = set(BY_DATASET) - set(row.records[0].run.request.given)
+            run = row.records[0].run
+            by_dataset = {*BY_DATASET, *(key for key in run.settings if key.startswith("algorithm."))}
+            by_dataset -= {*run.request.given, "algorithm._version_"}
             key = (key_of({name: value for name, value in row.without(["dataset"]).items() if name not in by_dataset}),)
             lines[key if sheet not in lines[key] else (*key, row.variant)][sheet] = row
     for rows in lines.values():
@@ -167,6 +212,9 @@ def _across(title: str, sheets: list[Sheet], ddof: int) -> Table:
             if all(seed in values for values in averages)
         }
         behind = [sheet.cells[rows[sheet]] if sheet in rows else [] for sheet in sheets]
+        for column, (sheet, compared) in enumerate(zip(sheets, results, strict=True), 1):
+            if sheet in rows and rows[sheet] in compared:
+                table.verdicts[len(table.body), column] = compared[rows[sheet]].verdict
         table.body.append([first.label])
         for name, values, cells in zip(
             [*datasets, "average"], [*averages, overall], [*behind, sum(behind, [])], strict=True

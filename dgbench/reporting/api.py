@@ -6,21 +6,24 @@ from pathlib import Path
 import pandas as pd
 
 from dgbench.errors import require, unknown
-from dgbench.reporting import accuracy, details, render
-from dgbench.reporting.cells import Sheet
+from dgbench.keys import Request
+from dgbench.reporting import accuracy, details, latex, render
 from dgbench.reporting.data_notes import data_notes, has_uneven_classes
 from dgbench.reporting.layout import Table
 from dgbench.reporting.load import Results, gc_paused, load_records
-from dgbench.reporting.rows import by_table, group_rows
-from dgbench.reporting.verdicts import against_erm
-from dgbench.selection import RULES, kept
+from dgbench.reporting.sheet import Sheet, View, sheets_of
+from dgbench.reporting.sites import sites
+from dgbench.reporting.verdicts import against_baseline
+from dgbench.reporting.where import Where
+from dgbench.selection import kept
 from dgbench.store import RESULTS_DIR, Record
 
 # Each table of one sheet: the follow-up whose runs it shows, and its maker.
 TABLES: dict[str, tuple[str | None, Callable[[Sheet, int, bool], Table | None]]] = {
     "generalization": (None, accuracy.per_dataset),
-    "comparison": (None, lambda sheet, ddof, published: against_erm(sheet)),
+    "comparison": (None, lambda sheet, ddof, published: against_baseline(sheet)),
     "metrics": (None, lambda sheet, ddof, published: details.metrics(sheet, ddof)),
+    "sites": (None, lambda sheet, ddof, published: sites(sheet)),
     "hyperparameters": (None, lambda sheet, ddof, published: details.hyperparameters(sheet)),
     "time": (None, lambda sheet, ddof, published: details.time(sheet)),
     "adaptation": ("adapt", accuracy.per_dataset),
@@ -28,16 +31,21 @@ TABLES: dict[str, tuple[str | None, Callable[[Sheet, int, bool], Table | None]]]
 }
 NAMES = ("summary", *TABLES)
 USUAL = ("generalization", "comparison", "summary", "adaptation", "robustness")
-RENDERERS = {"text": render.to_text, "markdown": render.to_markdown, "latex": render.to_latex}
+ON_THE_PAGE = (*USUAL, "metrics", "hyperparameters", "time")
+MOST_INTERVALS = 24  # cells; past this, the table of sites must be asked for
+RENDERERS = {"text": render.to_text, "markdown": render.to_markdown, "latex": latex.to_latex}
 Sections = list[tuple[Sheet | None, list[Table]]]
 
 
-def _sheets(results: Results, selection: str | None, tune: str | Sequence[str]) -> list[Sheet]:
-    if selection not in (None, *RULES):
-        raise unknown("selection rule", selection, RULES)
-    rows = group_rows(load_records(results), [tune] if isinstance(tune, str) else tune)
-    with_target = [row for row in rows if any(record.run.targets for record in row.records)]
-    return [sheet for group in by_table(with_target).values() if (sheet := Sheet(group, selection)).columns]
+def _wanted(sheet: Sheet, names: Sequence[str]) -> Sequence[str]:
+    """Unless the reader named the tables, own data gets those that it calls for."""
+    if names is not USUAL and names is not ON_THE_PAGE:
+        return names
+    more = {
+        "metrics": has_uneven_classes(sheet) and sheet.metric == "accuracy",
+        "sites": sheet.own_data and not sheet.many and len(sheet.rows) * len(sheet.columns) <= MOST_INTERVALS,
+    }
+    return [*names, *(name for name, applies in more.items() if applies and name not in names)]
 
 
 def _sections(sheets: list[Sheet], names: Sequence[str], ddof: int = 1, published: bool = False) -> Sections:
@@ -46,7 +54,7 @@ def _sections(sheets: list[Sheet], names: Sequence[str], ddof: int = 1, publishe
             raise unknown("table", name, NAMES)
     sections: Sections = []
     for sheet in sheets:
-        wanted = [*names, "metrics"] if names is USUAL and has_uneven_classes(sheet) else names
+        wanted = _wanted(sheet, names)
         makers = [TABLES[name][1] for name in wanted if name in TABLES and TABLES[name][0] == sheet.followup]
         if tables := [table for make in makers if (table := make(sheet, ddof, published))]:
             tables[0].notes += data_notes(sheet)
@@ -68,16 +76,26 @@ def table(
     selection: str | None = None,
     ddof: int = 1,
     tune: str | Sequence[str] = (),
+    *,
+    where: Where | None = None,
+    baseline: str | None = None,
+    metric: str | None = None,
+    margin: float | None = None,
 ) -> pd.DataFrame:
     """What `dgbench report --format csv --table NAME` writes."""
-    return _frame(_sections(_sheets(results, selection, tune), [name], ddof))
+    view = View(selection=selection, tune=tune, metric=metric, baseline=baseline, margin=margin)
+    return _frame(_sections(sheets_of(load_records(results, where), view), [name], ddof))
 
 
 def select(
-    results: Results = RESULTS_DIR, selection: str | None = None, tune: str | Sequence[str] = ()
+    results: Results = RESULTS_DIR,
+    selection: str | None = None,
+    tune: str | Sequence[str] = (),
+    *,
+    where: Where | None = None,
 ) -> pd.DataFrame:
     """The run and step that the rule chooses for each row, target and seed."""
-    return table(results, "hyperparameters", selection, tune=tune)
+    return table(results, "hyperparameters", selection, tune=tune, where=where)
 
 
 @gc_paused()
@@ -90,13 +108,19 @@ def report(
     tune: str | Sequence[str] = (),
     published: bool = False,
     figures: str | Path | None = None,
+    *,
+    where: Where | None = None,
+    baseline: str | None = None,
+    metric: str | None = None,
+    margin: float | None = None,
 ) -> str:
     """What `dgbench report` writes."""
     if format not in (formats := (*RENDERERS, "csv", "html")):
         raise unknown("format", format, formats)
-    names = tables or {"csv": ["generalization"], "html": NAMES}.get(format, USUAL)
+    names = tables or {"csv": ["generalization"], "html": ON_THE_PAGE}.get(format, USUAL)
     require(format != "csv" or len(names) == 1, "a CSV file holds one table")
-    sheets = _sheets(results, selection, tune)
+    view = View(selection=selection, tune=tune, metric=metric, baseline=baseline, margin=margin)
+    sheets = sheets_of(load_records(results, where), view)
     if selection == "oracle":
         records = [record for sheet in sheets for row in sheet.rows for record in row.records]
         whole = [record.run.values.get("whole_target") for record in records]
@@ -119,13 +143,13 @@ def report(
     return preamble + "\n".join(RENDERERS[format](table) for _, tables in sections for table in tables)
 
 
-def closing_tables(records: list[Record], selection: str | None) -> str:
+def closing_tables(records: list[Record], request: Request) -> str:
     """What a study prints at its end: its own runs, under the rule that was asked for."""
     if not any(record.finished for record in records):
         return ""
-    sections = _sections(_sheets(records, selection, ()), USUAL)
+    sections = _sections(sheets_of(records, View.of_study(request)), USUAL)
     blocks = [render.to_text(table) for _, tables in sections for table in tables]
-    for record in (record for record in records if record.finished and not record.run.targets):
+    for record in (record for record in records if record.finished and not record.run.tested):
         if choice := kept(record):
             blocks.append(
                 f"{record.run}: {choice.score:.1%} on source validation at step {choice.step}, in {record.folder}\n"

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from dgbench.errors import some
-from dgbench.reporting.cells import Sheet
+from dgbench.reporting.sheet import Sheet
 from dgbench.run import DATA_VERSION
 from dgbench.store import Record
 
@@ -27,6 +27,12 @@ def _chosen(sheet: Sheet) -> dict[str, list[tuple[Record, str]]]:
     }
 
 
+def _total(sheet: Sheet, number: Callable[[Record, str], int]) -> int:
+    """For one seed. Images that are set aside or leak are counted by run, so the most of any run stands for them."""
+    found = [number(*runs[0]) for runs in _chosen(sheet).values() if runs]
+    return sum(found) if number is tested_images else max(found)
+
+
 def _by_column(sheet: Sheet, number: Callable[[Record, str], int]) -> str:
     """Empty if it is 0 everywhere."""
     spans = []
@@ -37,7 +43,7 @@ def _by_column(sheet: Sheet, number: Callable[[Record, str], int]) -> str:
                 if min(found) < max(found)
                 else f"{found[0]:,} for {name}"
             )
-    return some(spans, 8)
+    return f"{_total(sheet, number):,} in all" if sheet.many and spans else some(spans, 8)
 
 
 def _untrained(sheet: Sheet) -> list[str]:
@@ -52,7 +58,7 @@ def _untrained(sheet: Sheet) -> list[str]:
             if missing := [label for label in record.untrained if counts[label]]:
                 best = 100 * (1 - sum(counts[label] for label in missing) / sum(counts.values()))
                 lines[name] = f"{some(missing)} for {name}, whose best possible score is {best:.1f}"
-    return [f"Classes that no source trains on: {some(lines.values(), 8)}."] if lines else []
+    return [f"Classes that no source trains on: {some(lines.values(), 2 if sheet.many else 8)}."] if lines else []
 
 
 def _superseded(sheet: Sheet) -> list[str]:
@@ -70,7 +76,7 @@ def _superseded(sheet: Sheet) -> list[str]:
 @lru_cache(maxsize=1)
 def has_uneven_classes(sheet: Sheet) -> bool:
     """For the user's own data; a benchmark's table stays as it is published."""
-    runs = (record for runs in _chosen(sheet).values() for record, _ in runs if record.class_counts)
+    runs = {record for runs in _chosen(sheet).values() for record, _ in runs if record.class_counts}
     totals = (np.sum(record.class_counts, 0) for record in runs)
     return sheet.own_data and any(total.max() >= UNEVEN * total[total > 0].min() for total in totals)
 

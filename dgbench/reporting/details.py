@@ -5,22 +5,21 @@ import shlex
 
 import numpy as np
 
+from dgbench.metrics import METRICS
 from dgbench.progress import human_time
 from dgbench.reporting.accuracy import marks
-from dgbench.reporting.cells import Sheet, confusion
+from dgbench.reporting.cells import percent
 from dgbench.reporting.layout import EMPTY, Table, identity, shown, summarise
-from dgbench.reporting.metrics import METRICS
 from dgbench.reporting.notes import budget
 from dgbench.reporting.rows import text
+from dgbench.reporting.sheet import Sheet
 from dgbench.run import Run
+
+OTHERS = ("balanced_accuracy", "macro_f1")
 
 
 def metrics(sheet: Sheet, ddof: int) -> Table:
-    names = {
-        "accuracy": "Accuracy",
-        "worst_domain": "Worst domain",
-        **{name: metric.title for name, metric in METRICS.items()},
-    }
+    names = {"accuracy": "Accuracy", "worst_domain": "Worst domain", **{name: METRICS[name].title for name in OTHERS}}
     caption = (
         f"Percent, mean ± standard error over seeds; {budget(sheet)}. Worst domain is each seed's lowest target; "
         "the others are averages over targets."
@@ -28,12 +27,10 @@ def metrics(sheet: Sheet, ddof: int) -> Table:
     table = Table(f"Other metrics: {sheet.title}", caption, ["Algorithm", *names.values()])
     for row, cells in sheet.cells.items():
         per_seed = []
-        for seed, average in sheet.averages[row].items():
-            counts = [
-                confusion(cell.choices[seed], column.target) for column, cell in zip(sheet.columns, cells, strict=True)
-            ]
-            others = [float(np.mean(list(map(metric.percent, counts)))) for metric in METRICS.values()]
-            per_seed.append([average, min(cell.accuracy[seed] for cell in cells), *others])
+        for seed in sheet.averages[row]:
+            chosen = [(cells[n].choices[seed], sheet.columns[n].target) for n in sheet.averaged]
+            accuracy, *others = ([percent(*pair, name) for pair in chosen] for name in ("accuracy", *OTHERS))
+            per_seed.append([float(np.mean(accuracy)), min(accuracy), *(float(np.mean(values)) for values in others)])
         summaries = [summarise([values[index] for values in per_seed], ddof) for index in range(len(names))]
         table.body.append([row.label, *(f"{shown(summary)} {marks(cells)}".strip() for summary in summaries)])
         table.data += [
@@ -54,21 +51,22 @@ def command(run: Run) -> str:
     def names(domains: list[str]) -> str:
         return domains[0] if len(domains) == 1 else "[" + ",".join(f'"{name}"' for name in domains) + "]"
 
-    words = [f"target={names(run.targets) if run.targets else 'none'}", f"seed={run.seed}", f"draw={run.draw}"]
-    if run.chosen_sources:
-        words.append(f"sources={names(run.sources)}")
+    target = names(run.targets) if run.targets else "none"
+    target = "all" if len(run.targets) > 2 and not run.chosen_sources else target  # a fold has no name of its own
+    words = [f"target={target}", f"seed={run.seed}", f"draw={run.draw}"]
+    words += [f"{key}={names(run.settings[key])}" for key in ("sources", "validation", "test") if key in run.settings]
     return shlex.join(["dgbench", *run.request.command, *words])
 
 
 def hyperparameters(sheet: Sheet) -> Table:
-    header = ["Algorithm", "Target", "Seed", "Draw", "Step", "Accuracy", "Hyperparameters", "Command"]
+    header = ["Algorithm", "Target", "Seed", "Draw", "Step", sheet.measure, "Hyperparameters", "Command"]
     table = Table(
         f"Chosen runs: {sheet.title}", f"The run and step behind each cell; {budget(sheet)}.", header, len(header)
     )
     for row, cells in sheet.cells.items():
         for column, cell in zip(sheet.columns, cells, strict=True):
             for seed, choice in cell.choices.items():
-                run = choice.record.run
+                run, score = choice.record.run, percent(choice, column.target, sheet.metric)
                 tuned = [key for key in run.settings if key not in row.settings and key != "sources"]
                 keys = dict.fromkeys(
                     ["lr", "batch_size", "weight_decay", "dropout", *run.method_keys, *run.search, *tuned]
@@ -78,7 +76,7 @@ def hyperparameters(sheet: Sheet) -> Table:
                     f"{key.rpartition('.')[2]}={text(float(f'{value:.3g}') if isinstance(value, float) else value)}"
                     for key, value in values.items()
                 )
-                numbers = [str(seed), str(run.draw), str(choice.step), f"{cell.accuracy[seed]:.1f}"]
+                numbers = [str(seed), str(run.draw), str(choice.step), f"{score:.1f}"]
                 table.body.append([row.label, str(column), *numbers, brief, command(run) or EMPTY])
                 where = {
                     "sources": column.sources,
@@ -88,7 +86,7 @@ def hyperparameters(sheet: Sheet) -> Table:
                     "step": choice.step,
                 }
                 outcome = {
-                    "accuracy": cell.accuracy[seed],
+                    sheet.metric: score,
                     "score": 100 * choice.score,
                     "run": run.id,
                     "command": command(run),

@@ -11,36 +11,15 @@ from typing import Any
 import orjson
 
 from dgbench.keys import Request
+from dgbench.reporting.domainbed_names import DATASETS, keys_of, method_name, translated
 from dgbench.run import Run
 from dgbench.store import Record, penalty_start
 
 LOG = "results.jsonl"
 ORIGIN = "DomainBed"
 STEPS = 5001
-DATASETS = {
-    "PACS": ["art_painting", "cartoon", "photo", "sketch"],
-    "OfficeHome": ["Art", "Clipart", "Product", "Real World"],
-    "VLCS": ["Caltech101", "LabelMe", "SUN09", "VOC2007"],
-    "TerraIncognita": ["location_100", "location_38", "location_43", "location_46"],
-    "DomainNet": ["clipart", "infograph", "painting", "quickdraw", "real", "sketch"],
-}
-ALGORITHMS = {"MLDG": "mldg_first_order"}
-COMMON = {"lr": "lr", "batch_size": "batch_size", "weight_decay": "weight_decay", "resnet_dropout": "dropout"}
-OWN = {
-    "groupdro_eta": "eta",
-    "irm_lambda": "penalty_weight",
-    "vrex_lambda": "penalty_weight",
-    "mmd_gamma": "penalty_weight",
-    "irm_penalty_anneal_iters": "anneal_steps",
-    "vrex_penalty_anneal_iters": "anneal_steps",
-    "mldg_beta": "beta",
-    "mixup_alpha": "alpha",
-    "meta_lr": "meta_lr",
-    "sag_w_adv": "weight",
-}
-NAMES = COMMON | {theirs: f"algorithm.{ours}" for theirs, ours in OWN.items()}
 BACKBONES = ("vit", "resnet50_augmix", "resnet18")
-NO_SETTING = {*NAMES, *BACKBONES, "freeze_bn", "vit_dropout", "urm_generator_output"}  # drawn, or shown otherwise
+NO_SETTING = {*BACKBONES, "freeze_bn", "vit_dropout", "gda"}  # drawn, or shown otherwise
 USUAL = {"data_augmentation": True, "linear_steps": 500}
 USUAL |= dict.fromkeys(["class_balanced", "nonlinear_classifier", "dinov2", "vit_attn_tune", "lars"], False)
 MODEL_KEY = re.compile(r"(model|backbone|arch|architecture|encoder|network|featurizer)(_?(type|name|arch))?")
@@ -73,14 +52,18 @@ def _entries(folder: Path) -> list[dict[str, Any]]:
 def _run(args: dict[str, Any], hparams: dict[str, Any], domains: list[str]) -> Run:
     targets = [domains[number] for number in sorted(args["test_envs"])]
     sources = [name for name in domains if name not in targets]
-    given = {NAMES.get(key, key): value for key, value in json.loads(args.get("hparams") or "{}").items()}
+    algorithm, typed = args["algorithm"], json.loads(args.get("hparams") or "{}")
+    names = keys_of(algorithm)
+    given = {key: value for key, value in typed.items() if key not in names} | translated(algorithm, typed)
     others = {key: value for key, value in args.items() if MODEL_KEY.fullmatch(key)} | {
-        key: value for key, value in hparams.items() if key not in NO_SETTING and USUAL.get(key, ...) != value
+        key: value
+        for key, value in hparams.items()
+        if key not in (*NO_SETTING, *names) and USUAL.get(key, ...) != value
     }
     settings = {
         "origin": ORIGIN,
-        "dataset": args["dataset"].lower(),
-        "algorithm": ALGORITHMS.get(args["algorithm"], args["algorithm"].lower()),
+        "dataset": DATASETS.get(args["dataset"], [args["dataset"].lower()])[0],
+        "algorithm": method_name(algorithm),
         "backbone": _backbone(args["dataset"], hparams, others),
         "protocol": "domainbed" if hparams.get("freeze_bn", True) else "domainbed_2024",
         "protocol.selection": "source",
@@ -90,7 +73,7 @@ def _run(args: dict[str, Any], hparams: dict[str, Any], domains: list[str]) -> R
         **given,
         **({"sources": sources} if len(targets) > 2 else {}),
     }
-    resolved = {NAMES[key]: value for key, value in hparams.items() if key in NAMES and NAMES[key] not in given}
+    resolved = {key: value for key, value in translated(algorithm, hparams).items() if key not in given}
     return Run(
         settings=settings,
         resolved=resolved | {UNSORTED + key: value for key, value in others.items() if key not in given},
@@ -111,7 +94,9 @@ def read(folder: Path) -> Record:
         raise ValueError("it has no whole line")
     args = entries[0]["args"]
     count = sum(key.startswith("env") and key.endswith("_out_acc") for key in entries[0])
-    domains = DATASETS.get(args["dataset"], [f"env{number}" for number in range(count)])
+    domains = (
+        DATASETS[args["dataset"]][1] if args["dataset"] in DATASETS else [f"env{number}" for number in range(count)]
+    )
     run = _run(args, entries[0]["hparams"], domains)
     sound = next((index for index, entry in enumerate(entries) if entry.get("loss", 0) is None), len(entries))
     finished = entries[-1]["step"] == (args["steps"] or STEPS) - 1 or (folder / "done").exists()

@@ -9,11 +9,15 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from dgbench.reporting.cells import Sheet, confusion
+from dgbench.metrics import METRICS
+from dgbench.reporting.cells import outcome
 from dgbench.reporting.compare import comparisons
 from dgbench.reporting.notes import full_label
+from dgbench.reporting.published import title_of
 from dgbench.reporting.rows import Row
+from dgbench.reporting.sheet import Sheet
 from dgbench.reporting.statistics import mean_and_error
+from dgbench.reporting.verdicts import baseline_name
 from dgbench.selection import validation
 
 STYLE: Any = {
@@ -26,7 +30,15 @@ STYLE: Any = {
     "pdf.fonttype": 42,
 }
 SOURCE, TARGET = "#777777", "#0072b2"
-VERDICTS = {"better": "#009e73", "worse": "#d55e00", "undecided": "#555555"}
+# Okabe and Ito's colours, each with a shape of its own for print in gray.
+VERDICTS = {
+    "better": (TARGET, "^"),
+    "worse": ("#d55e00", "v"),
+    "equivalent": ("black", "s"),
+    "undecided": (SOURCE, "o"),
+}
+MARKERS = "os^vDPX"
+ROWS, COLUMNS = 6, 6  # of panels, so that a figure fits a page
 
 
 def _grid(
@@ -41,52 +53,81 @@ def _grid(
 
 
 def _side_label(row: Row) -> str:
-    return row.label.replace(" (", "\n(").replace(", ", ",\n")
+    return title_of(row.label).replace(" (", "\n(").replace(", ", ",\n")
 
 
 def differences(sheet: Sheet) -> Figure | None:
     results = comparisons(sheet)
     if not results:
         return None
-    figure = Figure(figsize=(6.5, 1 + 0.28 * len(results)), layout="constrained")
-    axes = figure.subplots()
-    axes.axvline(0, color="black", linewidth=0.8)
+    results = dict(sorted(results.items(), key=lambda item: -item[1].difference))
+    labels = [title_of(full_label(row)) for row in results]
+    size = max(3.3, 2.2 + 0.06 * max(map(len, labels))), 1.1 + 0.16 * len(results)
+    axes = (figure := Figure(figsize=size, layout="constrained")).subplots()
+    axes.axvspan(-sheet.margin, sheet.margin, color="#e8e8e8", linewidth=0)
+    axes.axvline(0, color="black", linewidth=0.6)
+    keys = {}
     for place, result in enumerate(results.values()):
-        axes.plot([result.low, result.high], [place, place], color=VERDICTS[result.verdict])
-        axes.plot(result.difference, place, "o", color=VERDICTS[result.verdict])
-    axes.set_yticks(range(len(results)), [f"{full_label(row)}: {result.verdict}" for row, result in results.items()])
-    baseline = "the method without OCR" if sheet.followup == "adapt" else "ERM"
-    axes.set(ylim=(len(results) - 0.5, -0.5), xlabel=f"Points above {baseline}, with the 95% interval over seeds")
+        color, marker = VERDICTS[result.verdict]
+        fill = "white" if result.verdict == "undecided" else color
+        axes.plot([result.low, result.high], [place, place], color=color, linewidth=1)
+        (keys[result.verdict],) = axes.plot(
+            result.difference, place, marker, color=color, markerfacecolor=fill, markersize=4
+        )
+    axes.set_yticks(range(len(results)), labels)
+    reach = 3 * max(sheet.margin, *(abs(result.difference) for result in results.values()))  # two seeds give no bound
+    axes.set_xlim(np.clip(axes.get_xlim(), -reach, reach).tolist())
+    axes.set(
+        ylim=(len(results) - 0.5, -0.5),
+        xlabel=f"Points above {baseline_name(sheet)}\n(95% interval; shaded: the margin)",
+    )
+    figure.legend(
+        list(keys.values()),
+        list(keys),
+        loc="outside upper center",
+        ncols=4,
+        frameon=False,
+        handletextpad=0,
+        columnspacing=0.5,
+    )
     return figure
 
 
-def curves(sheet: Sheet) -> Figure:
-    figure, grid = _grid(len(sheet.rows), len(sheet.columns), 1.9, 1.1, gap=0.3)
-    for panels, (row, cells) in zip(grid, sheet.cells.items(), strict=True):
-        for axes, column, cell in zip(panels, sheet.columns, cells, strict=True):
-            for seed, choice in cell.choices.items():
+def _shown(sheet: Sheet) -> list[int]:
+    """The columns that get panels: of many, the first row's worst."""
+    return (
+        list(range(len(sheet.columns))) if len(sheet.columns) <= COLUMNS else sheet.worst(sheet.rows[0], COLUMNS) or [0]
+    )
+
+
+def curves(sheet: Sheet, rows: list[Row]) -> Figure:
+    figure, grid = _grid(len(rows), len(shown := _shown(sheet)), 1.2, 0.9, gap=0.3)
+    for panels, row in zip(grid, rows, strict=True):
+        for axes, index in zip(panels, shown, strict=True):
+            column = sheet.columns[index]
+            for choice in list(sheet.cells[row][index].choices.values())[:5]:
                 record = choice.record
-                axes.plot(record.steps, 100 * np.array(validation(record)), color=SOURCE, linewidth=0.7)
-                axes.plot(record.steps, 100 * np.array(record.curve(column.target, "in")), color=TARGET, linewidth=0.9)
-                axes.plot(choice.step, cell.accuracy[seed], "o", color="#d55e00", markersize=3.5, zorder=3)
-            axes.set(ylim=(0, 102), yticks=[0, 50, 100], title=str(column) if row is sheet.rows[0] else "")
-            axes.locator_params("x", nbins=3)
+                axes.plot(record.steps, 100 * np.array(validation(record)), "--", color=SOURCE, linewidth=0.6)
+                axes.plot(record.steps, 100 * np.array(record.curve(column.target, "in")), color=TARGET, linewidth=0.8)
+                axes.plot(choice.step, 100 * choice.tested(column.target), "o", color="black", markersize=2.5, zorder=3)
+            axes.set(ylim=(0, 102), yticks=[0, 50, 100], title=str(column) if row is rows[0] else "")
+            axes.locator_params("x", nbins=2)
             axes.tick_params(labelleft=axes is panels[0])
         panels[0].set_ylabel(_side_label(row))
     keys = [
-        Line2D([], [], color=SOURCE),
+        Line2D([], [], color=SOURCE, linestyle="--"),
         Line2D([], [], color=TARGET),
-        Line2D([], [], color="#d55e00", marker="o", linestyle=""),
+        Line2D([], [], color="black", marker="o", markersize=3, linestyle=""),
     ]
-    figure.legend(keys, ["source validation", "target", "chosen step"], loc="upper center", ncols=3, frameon=False)
-    figure.supxlabel("Step. Accuracy (%), a line per seed", fontsize=8)
+    figure.legend(keys, ["validation", "target", "chosen step"], loc="upper center", ncols=3, frameon=False)
+    figure.supxlabel(f"Step. {METRICS[sheet.chosen_by].title} (%), a line for each of up to 5 seeds", fontsize=8)
     return figure
 
 
-def search(sheet: Sheet) -> Figure | None:
+def search(sheet: Sheet, rows: list[Row]) -> Figure | None:
     points: dict[Row, dict[str, list]] = defaultdict(lambda: defaultdict(list))
-    for row, cells in sheet.cells.items():
-        runs = [record.run for record in row.records]
+    for row in rows:
+        cells, runs = sheet.cells[row], [record.run for record in row.records]
         varied = dict.fromkeys(
             key for run in runs for key in (*run.search, *(run.settings.keys() - row.settings.keys()))
         )
@@ -96,7 +137,7 @@ def search(sheet: Sheet) -> Figure | None:
                 for key in varied:
                     if isinstance(run.values.get(key), int | float):
                         points[row][key].append(
-                            (run.values[key], 100 * choice.score, 100 * choice.accuracy(column.target))
+                            (run.values[key], 100 * choice.score, 100 * choice.tested(column.target))
                         )
     if not points:
         return None
@@ -106,8 +147,8 @@ def search(sheet: Sheet) -> Figure | None:
             axes.set_axis_off()
         for axes, (key, values) in zip(panels, keys.items(), strict=False):
             x, score, target = np.array(values).T
-            for y, color, name in ((score, SOURCE, "the rule's score"), (target, TARGET, "target")):
-                axes.plot(x, y, ".", color=color, markersize=3, alpha=0.6, label=name)
+            for y, color, marker, name in ((score, SOURCE, "+", "the rule's score"), (target, TARGET, ".", "target")):
+                axes.plot(x, y, marker, color=color, markersize=3, alpha=0.6, label=name)
             positive = x[x > 0]
             if len(positive) and positive.max() > 10 * positive.min():
                 # A default of 0 has no logarithm, so it stands just left of the smallest draw.
@@ -119,31 +160,32 @@ def search(sheet: Sheet) -> Figure | None:
                 axes.locator_params("x", nbins=3)
             axes.set_xlabel(key.removeprefix("algorithm."), labelpad=1)
         panels[0].set_ylabel(_side_label(row))
-    title = "Accuracy (%), a point per run, over all targets and seeds"
+    title = f"{METRICS[sheet.chosen_by].title} (%), a point per run, over all targets and seeds"
     figure.legend(
         *grid[0, 0].get_legend_handles_labels(), title=title, loc="upper center", ncols=2, frameon=False, markerscale=3
     )
     return figure
 
 
-def confusions(sheet: Sheet) -> Figure | None:
-    figure, grid = _grid(len(sheet.rows), len(sheet.columns), 1.6, 1.6, gap=0.15)
+def confusions(sheet: Sheet, rows: list[Row]) -> Figure | None:
+    figure, grid = _grid(len(rows), len(shown := _shown(sheet)), 1.15, 1.15, gap=0.15)
     found = False
-    for panels, (row, cells) in zip(grid, sheet.cells.items(), strict=True):
+    for panels, row in zip(grid, rows, strict=True):
         classes = row.records[0].run.classes
-        for axes, column, cell in zip(panels, sheet.columns, cells, strict=True):
-            counts = [
-                matrix for choice in cell.choices.values() if (matrix := confusion(choice, column.target)) is not None
-            ]
-            axes.set(xticks=[], yticks=[], title=str(column) if row is sheet.rows[0] else "")
-            if counts:
-                total, found = np.sum(counts, 0), True
+        for axes, index in zip(panels, shown, strict=True):
+            column, total = sheet.columns[index], np.zeros((len(classes), len(classes)))
+            for choice in list(sheet.cells[row][index].choices.values())[:5]:
+                if images := outcome(choice, column.target):
+                    np.add.at(total, (images.true, images.predicted), 1)
+            axes.set(xticks=[], yticks=[], title=str(column) if row is rows[0] else "")
+            if total.any():
+                found = True
                 axes.imshow(
                     total / total.sum(1, keepdims=True).clip(1), cmap="Blues", vmin=0, vmax=1, interpolation="none"
                 )
                 if len(classes) <= 15 and axes is panels[0]:
                     axes.set_yticks(range(len(classes)), classes, fontsize=6)
-                if len(classes) <= 15 and row is sheet.rows[-1]:
+                if len(classes) <= 15 and row is rows[-1]:
                     axes.set_xticks(range(len(classes)), classes, fontsize=6, rotation=90)
         panels[0].set_ylabel(_side_label(row))
     figure.suptitle(
@@ -164,21 +206,34 @@ def strengths(sheet: Sheet) -> Figure:
     for axes, (attack, methods) in zip(grid[0], lines.items(), strict=False):
         for label, values in methods.items():
             color = colormaps["tab10"](labels.index(label) % 10)
-            axes.errorbar(*np.array(sorted(values)).T, marker="o", markersize=3, capsize=2, color=color, label=label)
+            axes.errorbar(
+                *np.array(sorted(values)).T,
+                marker=MARKERS[labels.index(label) % len(MARKERS)],
+                markersize=3,
+                capsize=2,
+                color=color,
+                label=label,
+            )
         axes.set(title=attack, xlabel="Strength (pixel levels of 255)")
-    grid[0, 0].set(ylabel="Accuracy (%) ± standard error", ylim=(0, None))
+    grid[0, 0].set(ylabel=f"{sheet.measure} (%) ± standard error", ylim=(0, None))
     if lines:
         grid[0, 0].legend(frameon=False)
     return figure
 
 
+PAGED: dict[str, Callable[[Sheet, list[Row]], Figure | None]] = {
+    "learning curves": curves,
+    "search": search,
+    "confusion": confusions,
+}
+
+
 def figures(sheet: Sheet) -> Iterator[tuple[str, Figure]]:
     """Each with its name. Call this, and save the figures, with STYLE in force."""
-    makers: dict[str | None, dict[str, Callable[[Sheet], Figure | None]]] = {
-        None: {"differences": differences, "learning curves": curves, "search": search, "confusion": confusions},
-        "adapt": {"differences": differences},
-        "attack": {"strength": strengths},
-    }
-    for name, make in makers[sheet.followup].items():
-        if figure := make(sheet):
-            yield name, figure
+    name, make = ("strength", strengths) if sheet.followup == "attack" else ("differences", differences)
+    if figure := make(sheet):
+        yield name, figure
+    for name, make_page in () if sheet.followup else PAGED.items():
+        for page, start in enumerate(range(0, len(sheet.rows), ROWS), 1):
+            if figure := make_page(sheet, sheet.rows[start : start + ROWS]):
+                yield name if page == 1 else f"{name} {page}", figure

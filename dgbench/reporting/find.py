@@ -6,11 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from dgbench.datasets.names import name_key
 from dgbench.errors import UserError, require
 from dgbench.reporting.cells import choose
 from dgbench.reporting.load import load_records
 from dgbench.reporting.rows import LABELS, Row, group_rows, text
+from dgbench.reporting.where import equal
 from dgbench.run import Run, target_name
 from dgbench.selection import Choice, best_draw, best_step
 from dgbench.store import Record
@@ -34,22 +34,13 @@ def _options(records: list[Record]) -> list[Option]:
     return found
 
 
-def _equal(value: Any, wanted: Any) -> bool:
-    if type(value) in (int, float):
-        try:
-            return float(wanted) == value
-        except ValueError:
-            return False
-    return name_key(text(value)) == name_key(text(wanted))
-
-
 def _matches(facts: Facts, run: Run, key: str, wanted: Any) -> bool:
     """By the row's setting, the run's own value, or the word that it was asked for with."""
     own = {"seed": run.seed, "draw": run.draw, "run": run.id} | run.values | {"algorithm": run.method}
     if key not in facts and key not in own:
         return text(wanted) == "null"
     typed = key == "dataset" and f"{key}={wanted}" in (run.request.command or ())
-    return typed or any(key in values and _equal(values[key], wanted) for values in (facts, own))
+    return typed or any(key in values and equal(values[key], wanted) for values in (facts, own))
 
 
 def _offer(options: list[Option], has_current_data: Callable[[Run], bool]) -> str:

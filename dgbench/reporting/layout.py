@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from dgbench.reporting.cells import Sheet
 from dgbench.reporting.rows import COLUMNS, Row
+from dgbench.reporting.sheet import Sheet
 from dgbench.reporting.statistics import mean_and_error
 
 EMPTY = "–"
@@ -21,6 +21,9 @@ class Table:
     body: list[list[str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     bold: set[tuple[int, int]] = field(default_factory=set)  # (row, column)
+    verdicts: dict[tuple[int, int], str] = field(default_factory=dict)  # for formats that mark them in the cells
+    legend: str = ""  # of those
+    behind: dict[tuple[int, int], tuple[Row, list[int]]] = field(default_factory=dict)  # a cell's row and columns
     data: list[dict[str, Any]] = field(default_factory=list)  # the same content, unrounded, for CSV and pandas
 
 
@@ -39,6 +42,7 @@ def shown(summary: dict[str, float]) -> str:
 def identity(sheet: Sheet, row: Row) -> dict[str, Any]:
     """The columns that name a row in CSV."""
     names = sheet.names | {"algorithm": row.algorithm, "variant": row.variant, "selection": sheet.rule}
+    names |= {"metric": sheet.metric, "chosen_by": sheet.chosen_by}
     if row.followup:
         own = [row.followup, *(key for key in (*COLUMNS, "adapt.setting") if key.startswith(row.followup))]
         names |= {key.rpartition(".")[2]: row.settings.get(key, 0.0) for key in own}

@@ -15,11 +15,12 @@ from dgbench.predictions import Predictions
 from dgbench.progress import count, say
 from dgbench.reporting import domainbed
 from dgbench.reporting.rows import group_rows
+from dgbench.reporting.where import Where, matching
 from dgbench.run import target_name
 from dgbench.selection import kept
 from dgbench.store import Record
 
-Results = str | Path | Iterable[Record]  # a folder, or what run_study returned
+Results = str | Path | Iterable[str | Path | Record]  # folders, or what run_study returned
 RUN_COLUMNS = [
     "run",
     "dataset",
@@ -50,15 +51,25 @@ def gc_paused() -> Iterator[None]:
             gc.enable()
 
 
-def load_records(results: Results) -> list[Record]:
-    if not isinstance(results, str | Path):
-        return list(results)
-    root = Path(results).expanduser()
+def _read(root: Path) -> list[Record]:
     require(root.exists(), f"no runs in {root}: there is no such folder")
     with gc_paused():
         found = list(store.read_all(root, {domainbed.LOG: domainbed.read}))
-    domainbed.sort_out_keys([record for record in found if "origin" in record.run.settings])
     require(found, f"no runs in {root}")
+    return found
+
+
+def load_records(results: Results, where: Where | None = None) -> list[Record]:
+    items = [results] if isinstance(results, str | Path) else list(results)
+    found = [item for item in items if isinstance(item, Record)]
+    if roots := dict.fromkeys(Path(item).expanduser() for item in items if not isinstance(item, Record)):
+        stored = [record for root in roots for record in _read(root)]
+        domainbed.sort_out_keys([record for record in stored if "origin" in record.run.settings])
+        found = _once_each([*found, *stored])
+    return matching(found, where)
+
+
+def _once_each(found: list[Record]) -> list[Record]:
     # Folders merged from several machines can hold a run twice. A run that a fix revised has further resolved values.
     unique: dict[bytes, Record] = {}
     repeats = 0
@@ -74,9 +85,9 @@ def load_records(results: Results) -> list[Record]:
     return [record for record in found if id(record) in wanted]
 
 
-def _finished(results: Results) -> Iterator[tuple[Record, list]]:
+def _finished(results: Results, where: Where | None) -> Iterator[tuple[Record, list]]:
     """Each run that has a result, with its values for RUN_COLUMNS."""
-    for row in group_rows(load_records(results)):
+    for row in group_rows(load_records(results, where)):
         for record in (record for record in row.records if record.finished and record.steps):
             run = record.run
             names = [row.dataset, row.backbone, row.protocol, row.origin, row.algorithm, row.variant]
@@ -84,11 +95,11 @@ def _finished(results: Results) -> Iterator[tuple[Record, list]]:
             yield record, [run.id, *names, followup, target_name(run.targets), run.seed, run.draw, record.state]
 
 
-def load_results(results: Results = store.RESULTS_DIR) -> pd.DataFrame:
+def load_results(results: Results = store.RESULTS_DIR, where: Where | None = None) -> pd.DataFrame:
     """One row per finished run, step, domain and split. `target` joins several with +, and accuracy is 0 to 1."""
     runs, blocks = [], []
     parts: list[list[str]] = []
-    for record, names in _finished(results):
+    for record, names in _finished(results, where):
         accuracy = np.array(record.accuracy)
         runs.append(names)
         loss = np.array(record.loss, float) if record.loss else np.full_like(accuracy, np.nan)
@@ -108,10 +119,16 @@ def load_results(results: Results = store.RESULTS_DIR) -> pd.DataFrame:
     return frame.assign(accuracy=values[:, 3], loss=values[:, 4])
 
 
-def load_predictions(results: Results = store.RESULTS_DIR) -> pd.DataFrame:
+def probability_columns(probabilities: np.ndarray, classes: list[str]) -> pd.DataFrame:
+    return pd.DataFrame(probabilities, columns=[f"p_{name}" for name in classes])
+
+
+def load_predictions(
+    results: Results = store.RESULTS_DIR, where: Where | None = None, probabilities: bool = False
+) -> pd.DataFrame:
     """One row per finished run and scored image, at the step that the protocol's rule chooses within that run."""
     frames, without = [], 0
-    for record, names in _finished(results):
+    for record, names in _finished(results, where):
         choice, stored = kept(record), Predictions.load(record)
         without += stored is None
         if choice and stored:
@@ -122,6 +139,8 @@ def load_predictions(results: Results = store.RESULTS_DIR) -> pd.DataFrame:
             labels = classes[stored.labels], classes[stored.predicted[choice.evaluation]]
             values = [*names, choice.step, stored.paths, *parts.T, *labels, stored.confidence[choice.step]]
             frames.append(pd.DataFrame(dict(zip([*RUN_COLUMNS, *IMAGE_COLUMNS], values, strict=True))))
+            if probabilities and choice.step in stored.probabilities:
+                frames[-1] = frames[-1].join(probability_columns(stored.probabilities[choice.step], record.run.classes))
     if without:
         say(f"warning: left out {count(without, 'run')} without predictions; format 1 and DomainBed store none")
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=[*RUN_COLUMNS, *IMAGE_COLUMNS])

@@ -7,8 +7,9 @@ from statistics import fmean
 
 from dgbench.errors import some
 from dgbench.progress import count
-from dgbench.reporting.cells import Cell, Sheet, chance, is_near_chance
+from dgbench.reporting.cells import Cell, chance, is_near_chance
 from dgbench.reporting.rows import COLUMNS, Row, text
+from dgbench.reporting.sheet import Sheet
 from dgbench.selection import Choice
 
 
@@ -25,9 +26,9 @@ def _span(numbers: set[int], noun: str) -> str:
 
 
 def budget(sheet: Sheet) -> str:
-    cells = [cell for row in sheet.rows for cell in sheet.cells[row] if cell.accuracy]
+    cells = [cell for row in sheet.rows for cell in sheet.cells[row] if cell.scores]
     draws = {number for cell in cells for number in cell.draws.values() if number}
-    return f"{_span(draws, 'draw')}, {_span({len(cell.accuracy) for cell in cells}, 'seed')}"
+    return f"{_span(draws, 'draw')}, {_span({len(cell.scores) for cell in cells}, 'seed')}"
 
 
 def _where(sheet: Sheet, applies: Callable[[Cell], object]) -> str:
@@ -35,7 +36,14 @@ def _where(sheet: Sheet, applies: Callable[[Cell], object]) -> str:
     for row, cells in sheet.cells.items():
         columns = [str(column) for column, cell in zip(sheet.columns, cells, strict=True) if applies(cell)]
         if columns:
-            places.append(full_label(row) + ("" if len(columns) == len(cells) else f" on {'/'.join(columns)}"))
+            places.append(
+                full_label(row)
+                + (
+                    ""
+                    if len(columns) == len(cells)
+                    else f" on {'/'.join(columns) if len(columns) < 7 else count(len(columns), 'site')}"
+                )
+            )
     return some(places, 8)
 
 
@@ -51,6 +59,10 @@ def _has_note(note: str, cell: Cell) -> bool:
     return any(note in choice.record.notes for choice in cell.choices.values())
 
 
+def _is_undefined(reason: str, cell: Cell) -> bool:
+    return cell.undefined == reason
+
+
 def _chance(sheet: Sheet) -> list[str]:
     """For the user's own data, what chance is, and a usual cause of it."""
     near = [
@@ -60,9 +72,9 @@ def _chance(sheet: Sheet) -> list[str]:
         if cell.near_chance
         for choice in cell.choices.values()
     ]
-    if not (sheet.own_data and near):
+    if not (sheet.own_data and near) or sheet.chosen_by in ("auroc", "balanced_accuracy"):
         return []
-    line = f"Chance, the largest class's share, is {100 * fmean(map(chance, near)):.0f}% there."
+    line = f"Chance, the largest class's share, is {100 * fmean(map(chance, set(near))):.0f}% there."
     ordinary = near[0].run.group("augment.ordinary")
     if ordinary.get("flip") or ordinary.get("grayscale"):
         line += " Training flips and recolours images; if orientation or colour carries your labels, give augment=none."
@@ -91,6 +103,8 @@ def notes(sheet: Sheet) -> list[str]:
             map(_before_penalty, cell.choices.values())
         ),
     }
+    reasons = {cell.undefined: None for cells in sheet.cells.values() for cell in cells if cell.undefined}
+    kinds |= {reason: partial(_is_undefined, reason) for reason in reasons}
     remarks = {note: None for row in sheet.rows for record in row.records for note in record.notes}
     kinds |= {note: partial(_has_note, note) for note in remarks}
     lines = [f"{kind}: {places}." for kind, applies in kinds.items() if (places := _where(sheet, applies))]
@@ -98,11 +112,13 @@ def notes(sheet: Sheet) -> list[str]:
 
 
 def _unequal(sheet: Sheet) -> list[str]:
+    if sheet.sequential:
+        return ["Seeds were added to each method until its verdict, so rows differ in their number."]
     budgets = defaultdict(list)
     for row, cells in sheet.cells.items():
-        if filled := [cell for cell in cells if cell.accuracy]:
+        if filled := [cell for cell in cells if cell.scores]:
             draws = _span({number for cell in filled for number in cell.draws.values() if number}, "draw")
-            seeds = " or ".join(sorted({",".join(map(str, cell.accuracy)) for cell in filled}))
+            seeds = " or ".join(sorted({",".join(map(str, cell.scores)) for cell in filled}))
             budgets[f"{draws}, seeds {seeds}"].append(full_label(row))
     if len(budgets) < 2:
         return []
@@ -132,12 +148,20 @@ def _common_value(rows: list[Row], key: str) -> str | None:
 def _conditions(sheet: Sheet) -> list[str]:
     records = [record for row in sheet.rows for record in row.records if record.finished]
     lines = []
-    if not sheet.complete and not sheet.columns[0].sources:
-        lines.append(f"The average covers {len(sheet.columns)} of the {len(sheet.domains)} domains.")
+    if (not sheet.complete or sheet.averaged != sheet.held_out) and not sheet.columns[0].sources:
+        lines.append(f"The average covers {len(sheet.averaged)} of the {len(sheet.domains)} domains.")
+    if sheet.test_sites and not sheet.columns[0].locked:
+        lines.append(
+            "A test site's score is the mean of the folds' models, and is no part of the average or a verdict."
+        )
+    if folds := {tuple(r.run.targets) for r in records if len(r.run.targets) > 2 and not r.run.chosen_sources}:
+        lines.append(f"The sites were held out in {count(len(folds), 'fold')}.")
+    if sheet.metric != sheet.chosen_by:
+        lines.append(f"Scored by {sheet.metric}, at the steps that {sheet.chosen_by} chose.")
     precisions = {part for record in records for part in record.environment.get("precision", "").split("+") if part}
     if len(precisions) > 1:
         lines.append(f"This table mixes precisions: {' and '.join(sorted(precisions))}.")
-    given = {key for record in records for key in record.run.request.given} - {*COLUMNS, "dataset.name"}
+    given = {key for record in records for key in record.run.request.given} - {*COLUMNS, "dataset.name", "metric"}
     alike = {key: value for key in sorted(given) if (value := _common_value(sheet.rows, key)) is not None}
     if alike:
         lines.append("Set by hand: " + ", ".join(f"{key}={value}" for key, value in alike.items()) + ".")

@@ -10,9 +10,10 @@ from matplotlib import rc_context
 
 from dgbench.files import atomic
 from dgbench.progress import count, say
-from dgbench.reporting.cells import Sheet
+from dgbench.reporting.behind import behind
 from dgbench.reporting.figures import STYLE, figures
 from dgbench.reporting.layout import Table
+from dgbench.reporting.sheet import Sheet
 
 
 def _inline_figures(sheet: Sheet) -> list[tuple[str, str]]:
@@ -26,7 +27,12 @@ def _inline_figures(sheet: Sheet) -> list[tuple[str, str]]:
 
 def to_html(sections: list[tuple[Sheet | None, list[Table]]]) -> str:
     environment = Environment(loader=PackageLoader("dgbench.reporting", "."), autoescape=True, trim_blocks=True)
-    content = [(tables, _inline_figures(sheet) if sheet else []) for sheet, tables in sections]
+    content = [
+        (tables, _inline_figures(sheet), {place: behind(sheet, *cell) for place, cell in tables[0].behind.items()})
+        if sheet
+        else (tables, [], {})
+        for sheet, tables in sections
+    ]
     return environment.get_template("page.html").render(sections=content)
 
 
@@ -35,9 +41,10 @@ def save_figures(sheets: list[Sheet], folder: Path) -> None:
     with rc_context(STYLE):
         for sheet in sheets:
             sources = "chosen-sources" if sheet.columns[0].sources else ""
-            stem = "-".join(filter(None, [*sheet.names.values(), sheet.rule, sheet.followup, sources])).replace(
-                "-dgbench", ""
-            )
+            metric = "" if sheet.chosen_by == "accuracy" else sheet.chosen_by
+            sites = (*sheet.validation_sites, *sheet.test_sites)[:4]
+            names = [*sheet.names.values(), sheet.rule, sheet.followup, sources, metric, *sites]
+            stem = "-".join(filter(None, names)).replace("-dgbench", "")
             for name, figure in figures(sheet):
                 paths.add(path := folder / (re.sub(r"[^\w-]", "_", f"{stem}-{name}") + ".pdf"))
                 with atomic(path) as file:

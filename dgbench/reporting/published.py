@@ -35,3 +35,66 @@ def published_rows(dataset: str) -> dict[str, dict[str, float]]:
     return {
         name: domains.get(name, {}) | {"average": values[DATASETS.index(dataset)]} for name, values in AVERAGES.items()
     }
+
+
+TITLES = {
+    name.lower(): name
+    for name in [
+        "ERM",
+        "GroupDRO",
+        "IRM",
+        "MLDG",
+        "VREx",
+        "OCR",
+        "CORAL",
+        "MMD",
+        "Mixup",
+        "DANN",
+        "CDANN",
+        "MixStyle",
+        "MIRO",
+        "SWAD",
+        "Fish",
+        "SagNet",
+        "ARM",
+        "MTL",
+        "RSC",
+        "SD",
+        "ANDMask",
+        "SANDMask",
+        "IGA",
+        "SelfReg",
+        "Fishr",
+        "TRM",
+        "CAD",
+        "CondCAD",
+        "Transfer",
+        "EQRM",
+        "RDM",
+        "ADRMX",
+        "URM",
+        "SAGM",
+        "CLIPood",
+        "EMA",
+        "SMA",
+    ]
+} | {
+    "mldg_first_order": "MLDG-FO",
+    "ib_erm": "IB-ERM",
+    "ib_irm": "IB-IRM",
+    "causirl_coral": "CausIRL-CORAL",
+    "causirl_mmd": "CausIRL-MMD",
+    "ermpp": "ERM++",
+    "zeroshot": "Zero-shot",
+    "wise": "WiSE-FT",
+}
+
+
+def title_of(label: str) -> str:
+    """A row's label, with its method as the literature spells it."""
+    method, space, variant = label.partition(" ")
+    return (
+        " + ".join(TITLES.get(name, name) for name in method.split("+")) + space + variant
+        if method.partition("+")[0] in TITLES
+        else label
+    )

@@ -27,6 +27,7 @@ class Row:
         run = self.records[0].run
         self.dataset, self.backbone, self.protocol = run.dataset, run.settings["backbone"], run.protocol
         self.origin, self.algorithm = run.settings.get("origin", "dgbench"), run.method
+        self.metric, self.sites = run.metric, (tuple(run.validation_sites), tuple(run.test_sites))
         self.followup, self.chosen_sources = run.followup.group if run.followup else None, run.chosen_sources
 
     @property
@@ -35,7 +36,8 @@ class Row:
 
     @property
     def table_key(self) -> tuple:
-        return self.dataset, self.backbone, self.protocol, self.origin, self.followup or "", self.chosen_sources
+        names = self.dataset, self.backbone, self.protocol, self.origin
+        return *names, self.followup or "", self.chosen_sources, self.metric, self.sites
 
     def without(self, groups: Sequence[str]) -> dict[str, Any]:
         return {key: value for key, value in self.settings.items() if group_of(key) not in (*groups, "search")}

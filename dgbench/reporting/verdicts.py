@@ -1,24 +1,36 @@
-"""The table of each method against ERM."""
+"""The table of each method against the baseline."""
 
 import math
 from dataclasses import asdict
 
-from dgbench.reporting.cells import Sheet
-from dgbench.reporting.compare import comparisons
+from dgbench.errors import some
+from dgbench.reporting.compare import baselines, comparisons
 from dgbench.reporting.layout import EMPTY, Table, identity
 from dgbench.reporting.notes import budget
+from dgbench.reporting.rows import Row, text
+from dgbench.reporting.sheet import Sheet
 from dgbench.reporting.statistics import MOST_SEEDS, Comparison
 
-SCOPE = (
-    "Intervals cover the choice of seeds on these domains, not new domains, and each holds for its own row. "
-    "Verdicts are Holm-corrected over the table at the 5% level. Undecided does not mean equal."
-)
+
+def scope(sheet: Sheet) -> str:
+    test = "Seeds were added until a verdict, so intervals hold at every look" if sheet.sequential else "Paired t-test"
+    return f"{test}; all of the table's intervals hold together with 95% confidence."
+
+
+def baseline_name(sheet: Sheet) -> str:
+    return "the method without OCR" if sheet.followup == "adapt" else sheet.baseline or "ERM"
 
 
 def interval(result: Comparison) -> str:
     return f"{result.difference:+z.1f}" + (
-        "" if math.isnan(result.low) else f" [{result.low:+.1f}, {result.high:+.1f}]"
+        "" if math.isnan(result.low) else f" [{_end(result.low)}, {_end(result.high)}]"
     )
+
+
+def _end(value: float) -> str:
+    """With the digits that it takes to tell which side of 0 or of a round margin it lies on."""
+    digits = next((n for n in (1, 2, 3) if round(value, n) * 2 % 1 or abs(value) > 5), 1)
+    return f"{value:+.{digits}f}"
 
 
 def verdict(result: Comparison, brief: bool = False) -> str:
@@ -27,38 +39,47 @@ def verdict(result: Comparison, brief: bool = False) -> str:
     return f"undecided ({'one seed' if result.n < 2 else 'no spread'})"
 
 
-def against_erm(sheet: Sheet) -> Table | None:
+def answer(sheet: Sheet, results: dict[Row, Comparison]) -> str:
+    points = f"{text(sheet.margin)} point{'' if sheet.margin == 1 else 's'}"
+    meanings = {"better": "better", "worse": "worse", "equivalent": f"within {points} of it", "undecided": "undecided"}
+    parts = []
+    for kind, meaning in meanings.items():
+        if names := [row.label for row, result in results.items() if result.verdict == kind]:
+            parts.append(f"{some(names, 6)} {'is' if len(names) == 1 else 'are'} {meaning}")
+    return f"Against {baseline_name(sheet)}, {'; '.join(parts)}; this covers these domains, not new ones."
+
+
+def _outlook(result: Comparison) -> list[str]:
+    if math.isnan(needed := result.seeds_needed):
+        return [EMPTY, EMPTY]
+    detectable = "none" if math.isnan(result.detectable) else f"{result.detectable:.1f}"
+    return [detectable, f"over {MOST_SEEDS:,}" if math.isinf(needed) else f"about {needed}"]
+
+
+def against_baseline(sheet: Sheet) -> Table | None:
     results = comparisons(sheet)
     if not results:
         return None
-    caption = f"Paired t-test on each seed's average over targets, in points; {budget(sheet)}."
-    header = ["Algorithm", "Seeds", "Difference (95% interval)", "p (Holm)", "Verdict", "Detectable", "Seeds needed"]
-    table = Table(f"Against ERM: {sheet.title}", caption, header, notes=[SCOPE])
+    caption = f"Each seed's average over targets, in points; {budget(sheet)}. {scope(sheet)}"
+    table = Table(
+        f"Against {baseline_name(sheet)}: {sheet.title}", caption, ["Algorithm", "Seeds", "Difference", "Verdict"]
+    )
+    table.header[2] += " (95% interval)"
+    table.notes, outlook = [answer(sheet, results)], any(not math.isnan(r.seeds_needed) for r in results.values())
     for row, result in results.items():
-        needed = result.seeds_needed
-        table.body.append(
-            [
-                row.label,
-                str(result.n),
-                interval(result),
-                EMPTY if math.isnan(result.p_holm) else f"{result.p_holm:.2g}",
-                verdict(result),
-                EMPTY
-                if math.isnan(needed)
-                else "none"
-                if math.isnan(result.detectable)
-                else f"{result.detectable:.1f}",
-                EMPTY if math.isnan(needed) else f"over {MOST_SEEDS:,}" if math.isinf(needed) else f"about {needed}",
-            ]
-        )
-        table.data.append(identity(sheet, row) | asdict(result))
-    if any(not math.isnan(result.seeds_needed) for result in results.values()):
+        table.body.append([row.label, str(result.n), interval(result), verdict(result)])
+        table.body[-1] += _outlook(result) if outlook else []
+        how = {"baseline": baselines(row, sheet)[0].label, "margin": sheet.margin, "sequential": sheet.sequential}
+        table.data.append(identity(sheet, row) | asdict(result) | how)
+    if outlook:
+        table.header += ["Detectable", "Seeds needed"]
         table.notes.append(
-            "Detectable: the true gap that these seeds would find 80% of the time. "
-            "Seeds needed: how many would find the observed gap as often. Both are rough when seeds are few."
+            "Detectable: the gap that these seeds would find 80% of the time. Seeds needed: how many would find the "
+            "observed gap as often. Both are rough; seed=auto adds seeds until there is a verdict."
         )
-    if left := [row.label for row in sheet.rows if row not in results and row.algorithm != "erm"]:
+    name = sheet.baseline or "erm"
+    if left := [row.label for row in sheet.rows if row not in results and name not in (row.algorithm, row.label)]:
         table.notes.append(
-            f"Not compared, for a lost seed or no ERM row with the same settings and seeds: {', '.join(left)}."
+            f"Not compared, for a lost seed or no baseline with the same settings and seeds: {', '.join(left)}."
         )
     return table

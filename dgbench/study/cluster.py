@@ -18,9 +18,13 @@ from dgbench.study.status import outcome_line
 
 def run_task(directory: str, runs: list[Run]) -> None:
     os.chdir(directory)
-    for run in runs:
-        # After a requeue, the run's lock may still be held by this task's own earlier process.
-        say(outcome_line(execute(run, wait=bool(os.getenv("SLURM_RESTART_COUNT")))))
+    # A run's lock may still be held by the process of a task that was requeued or lost its node.
+    for wait in (False, True):
+        held = []
+        for run in runs:
+            say(outcome_line(record := execute(run, wait)))
+            held += [run] if record.state == "running" else []
+        runs = held
 
 
 def _submit(launcher: slurm.Slurm, runs: list[Run]) -> set[str]:

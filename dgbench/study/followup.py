@@ -32,7 +32,9 @@ def adapted_score(setup: Setup, rows: np.ndarray) -> tuple[Score, list[str]]:
     order, ordinary, strong = np.random.default_rng(setup.run.seed).spawn(3)
     shown = order.permutation(np.argsort(setup.dataset.catalog.table.content.to_numpy()[rows], kind="stable"))
     target, method = Target(setup.views, rows[shown], ordinary, strong), make_method(setup.run, setup.algorithm)
-    return score(method.logits(target, setup.sampler)[shown.argsort()], setup.labels[rows]), method.notes(target)
+    return score(
+        method.logits(target, setup.sampler)[shown.argsort()], setup.labels[rows], setup.run.unseen
+    ), method.notes(target)
 
 
 def attacked_score(setup: Setup, rows: np.ndarray) -> tuple[Score, list[str]]:
@@ -43,7 +45,7 @@ def attacked_score(setup: Setup, rows: np.ndarray) -> tuple[Score, list[str]]:
         return attack.perturb(setup.views.plain(part), to_device(setup.labels[part], setup.device))
 
     (logits,) = predict(setup.algorithm, attacked, [rows], setup.views.chunk, sample=setup.views.plain)
-    return score(logits, setup.labels[rows]), []
+    return score(logits, setup.labels[rows], setup.run.unseen), []
 
 
 def run_followup(record: Record, weights: Weights) -> None:

@@ -1,6 +1,6 @@
 """Running a study: skip what is finished, launch the rest, and say what became of it."""
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,8 +17,9 @@ from dgbench.study.cluster import on_cluster
 from dgbench.study.expand import Study, expand, needs_work
 from dgbench.study.local import on_this_machine
 from dgbench.study.plan import announce
-from dgbench.study.preflight import preflight
+from dgbench.study.preflight import Models, preflight
 from dgbench.study.runner import TRACEBACK
+from dgbench.study.seeds import Rounds
 from dgbench.training.hardware import choose_device
 
 
@@ -31,30 +32,49 @@ def run_study(*overrides: str, study: str | None = None, config_dir: str | Path 
 
 
 def carry_out(study: Study, multirun: bool = False) -> list[store.Record]:
-    composer, to_do = study.composer, study.to_do()
+    composer, failed = study.composer, dict[str, store.Record]()
     launcher = components.build(composer.launcher) if composer.launcher else None
-    remote = isinstance(launcher, Slurm)
-    if isinstance(launcher, Pool) and launcher.n_jobs > 0:
-        to_do = [run.requested(replace(run.request, workers=launcher.n_jobs)) for run in to_do]
+    rounds = Rounds(study) if composer.sequential else None
+    with ExitStack() as callbacks:
+        for number, runs in enumerate(rounds or [study.runs]):
+            to_do = [run for run in runs if needs_work(store.find(run), run)]
+            models = _prepare(study, runs, to_do, isinstance(launcher, Slurm), rounds)
+            if not number:
+                callbacks.enter_context(around_study(composer.callbacks, composer.whole, multirun or composer.is_sweep))
+            failed |= _launch(launcher, to_do, models)
+    records = [failed.get(run.id) or store.find(run) for run in study.runs]
+    for run, record in zip(study.runs, records, strict=True) if rounds else ():
+        record.run = run  # it may have been finished before seed=auto took it up
+    return records
+
+
+def _prepare(study: Study, runs: list[Run], to_do: list[Run], remote: bool, rounds: Rounds | None) -> Models:
     models = preflight(to_do, strict=remote)
     if to_do and not remote:
         choose_device(to_do[0].request.device)
-    announce(study, to_do, estimated=not remote)  # a login node says nothing about the cluster's speed
+    if rounds:
+        say(f"seed=auto: up to {rounds.seeds} seeds, with {count(len(rounds.questions), 'comparison')} open")
+    announce(study, len(runs), to_do, estimated=not remote)  # a login node says nothing about the cluster's speed
+    return models
+
+
+def _launch(launcher: Pool | Slurm | None, runs: list[Run], models: Models) -> dict[str, store.Record]:
+    """Returns the failures, which may have been unable to write their own records."""
+    if isinstance(launcher, Pool) and launcher.n_jobs > 0:
+        runs = [run.requested(replace(run.request, workers=launcher.n_jobs)) for run in runs]
+    for run in bar(runs, "listing runs"):
+        _list_as_pending(run)
     attempts = {}
-    with around_study(composer.callbacks, composer.whole, multirun or composer.is_sweep):
-        for run in bar(to_do, "listing runs"):
-            _list_as_pending(run)
-        if isinstance(launcher, Slurm):
-            on_cluster(launcher, to_do)
-        else:
-            attempts = on_this_machine(to_do, models)
-        for run in to_do:
-            if not (run.id in attempts and attempts[run.id].finished) and store.find(run).live_state() == "running":
-                say(f"Waiting for {run}, which another process is running")
-                with store.lock(run.folder):
-                    attempts.pop(run.id, None)
-    failed = {id: record for id, record in attempts.items() if record.state == "failed"}
-    return [failed.get(run.id) or store.find(run) for run in study.runs]
+    if isinstance(launcher, Slurm):
+        on_cluster(launcher, runs)
+    else:
+        attempts = on_this_machine(runs, models)
+    for run in runs:
+        if not (run.id in attempts and attempts[run.id].finished) and store.find(run).live_state() == "running":
+            say(f"Waiting for {run}, which another process is running")
+            with store.lock(run.folder):
+                attempts.pop(run.id, None)
+    return {id: record for id, record in attempts.items() if record.state == "failed"}
 
 
 def _list_as_pending(run: Run) -> None:

@@ -79,9 +79,10 @@ def probe(run: Run) -> Pace:
         views = NoiseFeatures(model.backbone.input_shape[0], device)
     sampler = Sampler(
         views=views,
-        labels=np.arange(64) % len(run.classes),
+        labels=np.arange(64) % len(run.model_classes),
         domains=[np.arange(min(64, run.images))] * len(run.sources),
         batch_size=run.training.batch_size,
+        domains_per_step=run.training.domains_in_a_step(len(run.sources)),
         seed=0,
         class_balanced=False,
         device=device,
@@ -94,7 +95,7 @@ def probe(run: Run) -> Pace:
         train_step(model, sampler.batch(number, model.strong_view))
 
     with threads(thread_count(run, model)):
-        trained = seconds_per_call(step, device) / (run.training.batch_size * len(run.sources)) if model.trains else 0
+        trained = seconds_per_call(step, device) / run.images_per_step if model.trains else 0
         weights = sum(value.nbytes for value in live_weights(model).values())
         return Pace(
             trained=trained,

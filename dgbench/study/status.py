@@ -17,7 +17,9 @@ def outcome_line(record: store.Record) -> str:
     if record.state != "done":
         return ": ".join(filter(None, [str(record.run), record.state, record.cause]))
     choice = None if record.run.followup else kept(record)
-    validation = f", source validation {choice.score:.1%} at step {choice.step}" if choice else ""
+    place = "validation" if record.run.validation_sites else "source validation"
+    place = place if record.run.training.final_step is None else "a fifth of its training images"
+    validation = f", {place} {choice.score:.1%} at step {choice.step}" if choice else ""
     return f"{record.run}: {human_time(record.seconds)}{validation}"
 
 
@@ -30,7 +32,7 @@ def seconds_left(records: list[store.Record]) -> float | None:
         return [kind[:length] for length in range(len(kind), 1, -1)]
 
     def work(record: store.Record) -> int:
-        return record.run.training.steps * record.run.training.batch_size * len(record.run.sources)
+        return record.run.training.steps * record.run.images_per_step
 
     paces = defaultdict(list)
     for record in records:
@@ -46,15 +48,16 @@ def seconds_left(records: list[store.Record]) -> float | None:
     return total
 
 
+def live_states(records: list[store.Record]) -> list[str]:
+    waiting = {id for place in {record.folder.parent for record in records} for id in queued(place)}
+    states = ((record.live_state(), record.folder.name in waiting) for record in records)
+    return ["queued" if waits and state in ("pending", "interrupted") else state for state, waits in states]
+
+
 def status(folder: Path) -> str:
     records = list(store.read_all(folder))
     require(records, f"no runs in {folder}")
-    waiting = {id for place in {record.folder.parent for record in records} for id in queued(place)}
-    states = [record.live_state() for record in records]
-    states = [
-        "queued" if state in ("pending", "interrupted") and record.folder.name in waiting else state
-        for record, state in zip(records, states, strict=True)
-    ]
+    states = live_states(records)
     counts = Counter(states)
     lines = [
         f"{count(len(records), 'run')}: " + ", ".join(f"{counts[state]:,} {state}" for state in STATES if counts[state])

@@ -22,7 +22,7 @@ class Score(NamedTuple):
     accuracy: float
     loss: float
     predicted: np.ndarray
-    confidence: np.ndarray
+    probabilities: np.ndarray
 
 
 @contextmanager
@@ -75,7 +75,8 @@ def predict(
         return logits
 
 
-def score(logits: Tensor, labels: np.ndarray) -> Score:
-    logits = logits.float().cpu()
+def score(logits: Tensor, labels: np.ndarray, unseen: int = 0) -> Score:
+    """`unseen` classes follow those that have logits."""
+    logits = F.pad(logits.float().cpu(), (0, unseen), value=-math.inf)
     predicted, loss = logits.argmax(1).numpy(), F.cross_entropy(logits, torch.from_numpy(labels)).item()
-    return Score(int((predicted == labels).sum()) / len(labels), loss, predicted, logits.softmax(1).amax(1).numpy())
+    return Score(int((predicted == labels).sum()) / len(labels), loss, predicted, logits.softmax(1).numpy())

@@ -59,8 +59,9 @@ def make_algorithm(run: Run, device: torch.device, base: Backbone | Tensor, blan
     seed_generators(CPU, run.seed, "algorithm")
     task = Task(
         backbone=feature_backbone(run, base) if isinstance(base, Tensor) else base,
-        classes=run.classes,
+        classes=run.model_classes,
         domains=run.sources,
+        most_domains=run.training.domains_in_a_step(len(run.sources)),
         num_images=run.images,
         make_head=partial(components.build, run.head, embed=embed) if run.head else heads.linear,
         **{name: getattr(run.training, name) for name in rules_of(Recipe)},

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 
 from dgbench import code, components
@@ -14,7 +15,7 @@ from dgbench.pipeline.features import Extractor, FeatureViews
 from dgbench.pipeline.parameters import Augmentation
 from dgbench.pipeline.sampler import Sampler
 from dgbench.pipeline.views import PixelViews, Views
-from dgbench.run import VIEWS, Component, Run
+from dgbench.run import BY_IMAGE, VIEWS, Component, Run
 from dgbench.training.hardware import choose_device, describe_machine, has_bf16, keep_freed_memory
 from dgbench.training.model import make_algorithm, make_backbone, uses_bf16
 
@@ -45,7 +46,7 @@ def feature_views(run: Run, dataset: Dataset, device: torch.device) -> FeatureVi
 
     shared = [run.group("backbone"), run.image_size, run.training.precision, has_bf16(device)]
     identity = {view: [*shared, run.group(f"augment.{view}")] for view in ("plain", *VIEWS)}
-    return FeatureViews(dataset, extractor, identity, device)
+    return FeatureViews(dataset, extractor, identity, device, by_image=BY_IMAGE in run.settings)
 
 
 class Setup:
@@ -56,7 +57,8 @@ class Setup:
         keep_freed_memory()
         self.run, self.dataset = run, dataset_of(run)
         self.device = device = choose_device(run.request.device)
-        self.labels, self.fold = self.dataset.catalog.labels, self.dataset.fold(cast_of(run))
+        catalog, self.fold = self.dataset.catalog, self.dataset.fold(cast_of(run))
+        self.labels = np.array([run.classes.index(name) for name in catalog.classes])[catalog.labels]
         training = list(self.fold.training.values())
         if run.training.frozen:
             self.views = features = feature_views(run, self.dataset, device)
@@ -76,6 +78,8 @@ class Setup:
             labels=self.labels,
             domains=training,
             batch_size=run.training.batch_size,
+            full_batch=run.training.full_batch,
+            domains_per_step=run.training.domains_in_a_step(len(training)),
             seed=run.seed,
             class_balanced=run.training.class_balanced,
             device=device,

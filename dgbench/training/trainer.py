@@ -46,7 +46,7 @@ class Trainer:
     def train(self, observers: Sequence[Observer] = (), until: int | None = None) -> None:
         """Run up to, but not including, step `until`; by default to the end."""
         training = self.run.training
-        until = training.steps if until is None else until
+        until = training.last_step + 1 if until is None else until
         batches = self.setup.sampler.batches(range(self.step, until), self.algorithm.strong_view)
         with threads(self.setup.threads), closing(batches), ExitStack() as stack:
             for observer in observers:
@@ -59,7 +59,7 @@ class Trainer:
                     self.step += 1
                 else:
                     self._evaluate(observers)
-                    self.step = training.steps
+                    self.step = training.last_step + 1
                 for observer in observers:
                     observer.on_step(self)
 
@@ -78,12 +78,12 @@ class Trainer:
     def scores(self, parts: list[np.ndarray]) -> list[Score]:
         views = self.setup.views
         logits = predict(self.algorithm, views.plain, parts, views.chunk)
-        return [score(piece, self.setup.labels[rows]) for piece, rows in zip(logits, parts, strict=True)]
+        return [
+            score(piece, self.setup.labels[rows], self.run.unseen) for piece, rows in zip(logits, parts, strict=True)
+        ]
 
     def _validation_loss(self) -> float:
-        return fmean(
-            result.loss for result in self.scores([self.setup.fold.scored[name, "out"] for name in self.run.sources])
-        )
+        return fmean(result.loss for result in self.scores(list(self.setup.fold.validation.values())))
 
     @contextmanager
     def averaged(self, final: bool = False) -> Iterator[None]:
@@ -104,10 +104,10 @@ class Trainer:
     def _evaluate(self, observers: Sequence[Observer]) -> None:
         terms = {name: total.item() / steps for name, (total, steps) in self.totals.items()}
         self.totals = {}
-        with self.averaged(final=self.step == self.run.training.steps - 1):
+        with self.averaged(final=self.step == self.run.training.last_step):
             scores = self.scores(list(self.setup.fold.scored.values()))
-            # The sources' parts come first. What the target's loss does must not end a run.
-            losses = [terms.get("loss", 0), *(result.loss for result in scores[: len(self.run.sources)])]
+            # The validation parts come first. What the target's loss does must not end a run.
+            losses = [terms.get("loss", 0), *(result.loss for result in scores[: len(self.setup.fold.validation)])]
             self.diverged = not all(map(math.isfinite, losses))
             for observer in () if self.diverged else observers:
                 observer.on_evaluation(self, scores, terms)

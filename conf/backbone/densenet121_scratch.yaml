@@ -1,0 +1,6 @@
+defaults:
+  - timm
+  - _self_
+
+model: densenet121
+pretrained: false
