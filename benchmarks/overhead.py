@@ -5,14 +5,17 @@ import json
 import os
 import random
 import shutil
+import statistics
 import sys
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 from speed import PEER, in_child, timed
 
-from dgbench import store
+from dgbench import load_results, store
 from dgbench.keys import Request
 from dgbench.places import data_dir
 
@@ -33,6 +36,7 @@ def sweeps(folder: Path, arguments: argparse.Namespace) -> None:
         "steps=1",
         "algorithm=erm,irm,vrex,groupdro,ocr",
         "lr=0.1,0.01",
+        "workers=1",
         "seed=range(5)",
         "draw=range(5)",
     )
@@ -41,7 +45,7 @@ def sweeps(folder: Path, arguments: argparse.Namespace) -> None:
     seconds("algorithm=erm,irm", "steps=5", "seed=0,1,2", "results_dir=small")
     for words in (["--help"], ["status", "small"], ["report", "small"]):
         show(f"`dgbench {words[0]}`" + ", 24 runs" * (len(words) - 1), f"{seconds(*words):.2f} s")
-    study = ("-cn", "demo", "seed=0", f"results_dir={folder}/planned")
+    study = ("-cn", "demo", "seed=0", "workers=1", f"results_dir={folder}/planned")
     estimate = float(in_child(f"import dgbench; print(dgbench.plan_study(*{study[2:]}, study='demo').seconds)"))
     show("`plan` for `-cn demo seed=0`, and the real time", f"{estimate:.0f} s, {seconds(*study):.0f} s")
 
@@ -148,8 +152,67 @@ def splits(folder: Path, arguments: argparse.Namespace) -> None:
         show(f"Reopening, checking and splitting {size:,} images", f"{float((place / 'seconds').read_text()):.2f} s")
 
 
+def workers(folder: Path, arguments: argparse.Namespace) -> None:
+    names = ("1", "auto")
+    seconds = [timed([*DGBENCH, "-cn", "demo", f"workers={n}", f"results_dir=by_{n}"], folder, {})[0] for n in names]
+    show("`-cn demo` with `workers=1` and `auto`", f"{seconds[0]:.0f} s, {seconds[1]:.0f} s")
+    alone, together = (load_results(folder / f"by_{name}") for name in names)
+    show("Their records", "equal" if alone.equals(together) else "DIFFERENT")
+
+
+def host_time(pacs: Path) -> None:
+    """The meta device does no work, and a sleep stands in for a GPU's step."""
+    import torch
+
+    from dgbench.study.expand import expand
+    from dgbench.training.setup import Setup, pixel_views
+
+    run = expand(["dataset=pacs", f"dataset.path={pacs}", "target=art_painting", "backbone=cnn"]).runs[0]
+    setup, meta = Setup(run), torch.device("meta")
+    sampler = replace(setup.sampler, views=pixel_views(run, setup.dataset, meta), device=meta)
+    # Shapes on the meta device are worked out in Python, which is no cost of a real launch.
+    with patch("dgbench.pipeline.views.augment", lambda canvas, planned: 0):
+        for disk in ("warm", "cold"):
+            for pack in setup.dataset.cache_dir.glob("images/224-*/*.bin") if disk == "cold" else ():
+                with pack.open() as file:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            waits, start = [], time.perf_counter()
+            for _ in sampler.batches(range(60)):
+                waits.append(time.perf_counter() - start)
+                time.sleep(0.025)
+                start = time.perf_counter()
+            show(
+                f"The training thread's wait for 96 images, {disk} disk", f"{statistics.fmean(waits[10:]) * 1e3:.1f} ms"
+            )
+
+
+def host(folder: Path, arguments: argparse.Namespace) -> None:
+    print(in_child(f"from overhead import *; host_time({arguments.pacs!r})"), end="")
+
+
+def make_sites(folder: Path, sites: int, images: int) -> None:
+    """200 classes of 32-pixel noise."""
+    (folder / "images").mkdir(parents=True)
+    lines = ["path,domain,label"]
+    for number in range(images):
+        (folder / f"images/{number}.ppm").write_bytes(b"P6 32 32 255 " + random.randbytes(3072))
+        lines.append(f"images/{number}.ppm,site{number % sites},class{random.randrange(200)}")
+    (folder / "sites.csv").write_text("\n".join(lines))
+
+
+def sites(folder: Path, arguments: argparse.Namespace) -> None:
+    words = ["dataset=csv", "dataset.path=sites.csv", "dataset.image_size=32", "backbone=cnn", "target=site0"]
+    for count, images in ((8, 9000), (300, 9000), (300, 90_000)):
+        make_sites(place := folder / f"{count}-{images}", count, images)
+        command = [*DGBENCH, *words, "steps=100", "eval_every=null", "cache_dir=cache"]
+        seconds, memory, _ = timed(command, place, {})
+        (record,) = store.read_all(place / "results")
+        result = f"{seconds:.0f} s, {memory:.2f} GB; {record.seconds * 10:.0f} ms a step"
+        show(f"A run of 100 steps on {images:,} images at {count} sites, from a cold cache", result)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (cache, splits, sweeps, reports)}
+    parts = {part.__name__: part for part in (cache, splits, sites, host, sweeps, workers, reports)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--domainbed", type=Path, help="a checkout")

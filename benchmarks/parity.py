@@ -64,8 +64,7 @@ MENDS = {
     "TRM": {"h_estimate = v\n": "h_estimate = v.clone()\n", "[Q, i].data.detach()": "[Q, i].clone()"},
     "ADRMX": {"perm[:2]": "indices[perm[:2]]"},
 }
-# These let it run in float64 on a CPU. With the last, today's torch would skip BackPACK's hooks.
-PORTS = {".cuda()": "", "float32": "float64", ".float()": ".double()", "inputs=list(self.classifier.parameters()),": ""}
+IN_FLOAT64_ON_A_CPU = {".cuda()": "", "float32": "float64", ".float()": ".double()"}
 UNTRAINED = {"ARM": "context_net", "SelfReg": "cdpl"}  # left out of its optimizer, and put in here
 # Draws that differ on purpose, as docs/parity.md says.
 OTHER_DRAWS = {("SANDMask", "algorithm.tau", 0)}
@@ -169,14 +168,23 @@ class Featurizer(nn.Sequential):
         self.activation = nn.Identity()  # URM replaces it
 
 
-def theirs(algorithm: str, hparams: dict[str, Any]) -> Tensor:
-    from domainbed import networks
+def load_peer(edits: dict[str, str]) -> types.ModuleType:
+    """DomainBed's methods, after those edits of their source."""
+    import domainbed
 
-    source = Path(networks.__file__).with_name("algorithms.py").read_text()
-    for old, new in (MENDS.get(algorithm, {}) | PORTS).items():
+    source = Path(domainbed.__path__[0], "algorithms.py").read_text()
+    # With `inputs`, today's torch would skip the hooks by which BackPACK serves Fishr.
+    for old, new in (edits | {"inputs=list(self.classifier.parameters()),": ""}).items():
         assert old in source, "this is not the DomainBed that the comparison was written for"
         source = source.replace(old, new)
     exec(source, vars(module := types.ModuleType("algorithms")))
+    return module
+
+
+def theirs(algorithm: str, hparams: dict[str, Any]) -> Tensor:
+    from domainbed import networks
+
+    module = load_peer(MENDS.get(algorithm, {}) | IN_FLOAT64_ON_A_CPU)
     with (
         fixed_draws(alternate=algorithm == "SelfReg"),
         patch.multiple(networks, Featurizer=Featurizer, ResNet=Featurizer),

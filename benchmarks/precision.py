@@ -21,7 +21,7 @@ DEFAULTS = [
     "target=art_painting",
     "batch_size=16",
     # The methods whose step is one gradient, on the plain backbone.
-    "algorithm=glob(*,exclude=[swad,dann,cdann,fish,sagnet,arm])",
+    "algorithm=glob(*,exclude=[swad,dann,cdann,fish,sagnet,arm,transfer,urm,adrmx,clipood,zeroshot])",
 ]
 WARM_UP = 20  # steps of ERM, so that the head is no longer random
 STEP = 1000  # past the start of the penalties

@@ -18,13 +18,10 @@ from typing import Any, NamedTuple
 
 from dgbench.keys import Request
 from dgbench.places import data_dir
+from dgbench.reporting.domainbed_names import OWN, method_name
 
 PEER = [sys.executable, str(Path(__file__).absolute().with_name("peer.py"))]
-THEIR_NAMES = {
-    name.lower(): name
-    for name in ("ERM", "GroupDRO", "IRM", "VREx", "CORAL", "MMD", "Mixup", "DANN", "CDANN", "Fish", "SagNet", "ARM")
-}
-THEIR_NAMES["mldg_first_order"] = "MLDG"
+THEIR_NAMES = {method_name(name): name for name in OWN}
 COLUMNS = [
     "Case",
     "dgbench (s)",
@@ -49,20 +46,24 @@ class Case:
     batch_size: int = 32  # DomainBed hangs if a domain has fewer training images than this
     freeze_bn: bool = True
     precision: str = "auto"
+    pretrained: bool = True
     enlarge: tuple[int, int] | None = None
 
 
 CASES = {
     "reference": Case(every=20, steps=31, eval_every=15),
     "resnet50": Case(backbone="resnet50"),
+    # 2.7 images trained on per dataset image per evaluation, as in the full protocol
+    "protocol_mix": Case(steps=14, eval_every=13),
+    "resnet50_protocol_mix": Case(backbone="resnet50", steps=14, eval_every=13),
     "live_batch_norm": Case(freeze_bn=False),
     "resnet50_live_batch_norm": Case(backbone="resnet50", steps=9, freeze_bn=False),
     "fp32": Case(precision="fp32"),
-    "vit": Case(backbone="vit_base_patch14_dinov2", every=160, steps=9, batch_size=8),
+    "vit": Case(backbone="vit_base_patch14_dinov2", every=160, steps=9, batch_size=8, pretrained=False),
     "evaluation": Case(every=10, steps=1, batch_size=1),
     "photographs": Case(steps=9, enlarge=(2400, 1800)),
     "start_up": Case(every=80, steps=1, batch_size=1),
-    **{name: Case(name) for name in (*THEIR_NAMES, "mldg", "ocr", "mixstyle", "miro", "swad")},
+    **{name: Case(name) for name in (*THEIR_NAMES, "mldg", "ocr", "mixstyle", "miro", "swad", "sagm")},
     "arm": Case("arm", batch_size=8),
     "mldg_first_order": Case("mldg_first_order", batch_size=22),
 }
@@ -87,7 +88,7 @@ def make_images(pacs: Path, case: Case, into: Path) -> None:
             copy.write_bytes(file.read_bytes())
 
 
-def prepare_peer(folder: Path, name: str) -> None:
+def prepare_peer(folder: Path, name: str, pretrained: bool = True) -> None:
     """DomainBed wants torchvision's weights in torch's cache."""
     import timm
     import torch
@@ -95,7 +96,9 @@ def prepare_peer(folder: Path, name: str) -> None:
 
     (folder / "hub/checkpoints").mkdir(parents=True)
     file = get_model_weights(name)["IMAGENET1K_V1"].url.rpartition("/")[2]
-    torch.save(timm.create_model(f"{name}.tv_in1k", pretrained=True).state_dict(), folder / "hub/checkpoints" / file)
+    torch.save(
+        timm.create_model(f"{name}.tv_in1k", pretrained=pretrained).state_dict(), folder / "hub/checkpoints" / file
+    )
 
 
 def timed(command: list[str], folder: Path, environment: dict[str, str]) -> Timing:
@@ -114,8 +117,8 @@ def timed(command: list[str], folder: Path, environment: dict[str, str]) -> Timi
 def our_overrides(case: Case, folder: Path) -> list[str]:
     keys = ("algorithm", "backbone", "steps", "eval_every", "batch_size", "freeze_bn", "precision")
     places = [f"dataset.path={folder}/PACS", f"cache_dir={folder}/cache", f"results_dir={folder}/ours"]
-    extra = ["averaging.interval=4"] * (case.algorithm == "swad")
-    extra += ["backbone.pretrained=false"] * ("vit" in case.backbone)
+    extra = ["averaging.interval=4"] if case.algorithm == "swad" else []
+    extra.append(f"backbone.pretrained={case.pretrained}")
     return ["dataset=folder", "target=art_painting", *(f"{key}={getattr(case, key)}" for key in keys), *places, *extra]
 
 
@@ -140,7 +143,7 @@ def their_command(case: Case, folder: Path) -> list[str]:
 def time_peer(case: Case, folder: Path, checkout: Path, most_steps: int) -> Timing:
     """Past `most_steps`, each further period of training and evaluation is taken to last as long as the last one."""
     if "resnet" in case.backbone:
-        in_child(f"prepare_peer({folder!r}, {case.backbone!r})")
+        in_child(f"prepare_peer({folder!r}, {case.backbone!r}, {case.pretrained})")
     steps = min(case.steps, most_steps)
     timing = timed(their_command(replace(case, steps=steps), folder), checkout, {"TORCH_HOME": str(folder)})
     left = (case.steps - steps) / case.eval_every * timing.period if steps < case.steps else 0

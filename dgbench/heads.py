@@ -15,6 +15,19 @@ def linear(width: int, classes: Sequence[str]) -> nn.Module:
     return nn.Linear(width, len(classes))
 
 
+class OneLogit(nn.Linear):
+    """For two classes, as in the IRM paper: the first class's logit is 0. Weight decay bears harder on this."""
+
+    def __init__(self, width: int, classes: Sequence[str]) -> None:
+        super().__init__(width, 1)
+        require(len(classes) == 2, "head=one_logit needs two classes")
+        nn.init.xavier_uniform_(self.weight)
+        nn.init.zeros_(self.bias)
+
+    def forward(self, z: Tensor) -> Tensor:
+        return F.pad(super().forward(z), (1, 0))
+
+
 class TextHead(nn.Linear):
     """A linear layer on unit features. Its rows start as the embeddings of the classes' prompts."""
 

@@ -36,13 +36,19 @@ def harm(request):
 
 
 @pytest.mark.parametrize(
-    ("pattern", "protocol"), [("images/*.bin", "digits"), ("features/*", "frozen"), ("surveys/*", "digits")]
+    ("pattern", "protocol"),
+    [
+        ("images/*/*.bin", "digits"),
+        ("images/*/*.keys", "digits"),
+        ("features/*/*.npz", "frozen"),
+        ("surveys/*", "digits"),
+    ],
 )
 def test_a_damaged_cache_is_rebuilt(pattern, protocol, harm, capsys):
     make_tree("own")
     words = (*folder(), "target=a", f"protocol={protocol}")
     (before,) = dgbench.run_study(*words)
-    harm(f"cache/{pattern}".replace("features/*", "features/*.npz"))
+    harm(f"cache/{pattern}")
     assert dgbench.run_study(*words, "results_dir=again")[0].loss == before.loss
     capsys.readouterr()
     assert (

@@ -1,14 +1,18 @@
 """What the host does for a step, which is what would hold a fast GPU back."""
 
+import functools
+import importlib
 import threading
 from collections import Counter
+from pathlib import Path
 
 import pytest
 import torch
-from support import SHORT, folder, make_tree, one_run, resnet
+from support import ROOT, SHORT, folder, make_tree, one_run, resnet, write_files
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from dgbench import speed
 from dgbench.algorithms.second_order import twice_differentiable
 from dgbench.store import Record
 from dgbench.study.session import Session
@@ -92,3 +96,19 @@ def test_a_checkpoint_is_written_beside_the_next_step_and_holds_the_earlier_one(
     resumed.checkpoints.resume()
     alone.train(until=1)
     torch.testing.assert_close(*(each.trainer.algorithm.state_dict() for each in (resumed, alone)), atol=0, rtol=0)
+
+
+@pytest.mark.slow
+def test_make_gpu_runs_all_its_logic_on_a_cpu(monkeypatch):
+    """The peer is a script that prints as DomainBed does, and compiling is left to a backend that only traces."""
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    gpu, compile = importlib.import_module("gpu"), torch.compile
+    write_files({"peer/domainbed/scripts/train.py": "import time\nprint('0 step')\ntime.sleep(0.1)\nprint('1 step')"})
+    monkeypatch.setattr(torch, "compile", lambda function, mode: compile(function, backend="eager"))
+    monkeypatch.setattr(speed, "_compiled_call", functools.cache(speed._compiled_call.__wrapped__))
+    monkeypatch.setattr("sys.argv", ["gpu.py", "--rehearse", "--domainbed", "peer"])
+    with pytest.raises(SystemExit) as stop:
+        gpu.main()
+    report = Path("results/gpu/report.md").read_text()
+    assert not stop.value.code and "times as fast as DomainBed" in report, report
+    assert all(f"## {part}\n" in report for part in gpu.PARTS) and report.count("Cosine") == len(gpu.LEVERS)

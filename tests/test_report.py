@@ -6,12 +6,16 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from support import ROOT, SHORT, folder, made_up, make_tree
 
 import dgbench
 from dgbench.reporting.api import NAMES
+from dgbench.reporting.domainbed_names import DATASETS
+from dgbench.reporting.published import TITLES
+from dgbench.store import FORMAT
 
 NASTY = ("a_b%c&d#$x$", "<script>alert(1)</script>", "=1+1", "[x]{\\y}^~|*")
 
@@ -102,7 +106,7 @@ def test_a_damaged_record_is_named_and_a_newer_one_refused(cli):
     path.write_text(whole[:50])
     output = cli("report", "runs")
     assert str(path) in output.err and "Unequal" not in output.err and "81.5" in output.out
-    path.write_text(whole.replace('"format":2', '"format":99'))
+    path.write_text(whole.replace(f'"format":{FORMAT}', '"format":99'))
     assert "newer dgbench" in cli("report", "runs", fails=True).err
 
 
@@ -161,17 +165,46 @@ def test_names_stay_text(nasty):
     assert {len(re.findall(r"(?<!\\)\|", line)) for line in markdown.splitlines() if line.startswith("|")} == {7}
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_the_latex_compiles(nasty):
-    tables = dgbench.report(nasty, format="latex", tables=NAMES)
-    assert "protocol domainbed, source selection" in tables and "2 draws, 2 seeds" in tables
+def wide(dataset, domains, methods=35):
+    random = np.random.default_rng(0)
+    return [
+        made_up(
+            0.6 + number % 5 / 50 + random.normal(0, 0.002),
+            [target],
+            seed,
+            domains=domains,
+            algorithm=name,
+            dataset=dataset,
+        )
+        for number, name in enumerate(
+            [name for name in TITLES if name not in ("ema", "sma", "wise")][-methods + 1 :] + ["erm"], 3
+        )
+        for target in domains
+        for seed in range(3)
+    ]
+
+
+def compiled(tables):
+    """The number of floats."""
     Path("paper.tex").write_text(
-        f"\\documentclass{{article}}\\usepackage{{booktabs}}\\begin{{document}}\n{tables}\\end{{document}}"
+        f"\\documentclass[twocolumn]{{article}}\\usepackage{{booktabs}}\\begin{{document}}\n{tables}\\end{{document}}"
     )
-    result = subprocess.run(
-        ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"], capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stdout[-1500:]
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0 and not re.findall("Overfull.*|Float too large.*", result.stdout), result.stdout[
+        -2500:
+    ]
+    return tables.count(r"\begin{table}")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_fits_a_column_and_a_page(nasty):
+    tables = dgbench.report(nasty, format="latex", tables=NAMES)
+    assert "protocol domainbed, source selection" in tables and "2 draws, 2 seeds" in tables and compiled(tables)
+    records = [record for name, domains in list(DATASETS.values())[:3] for record in wide(name, domains)]
+    tables = dgbench.report(records, format="latex", tables=["generalization", "summary"])
+    assert compiled(tables) == 4 and all(part in tables for part in ("CausIRL-CORAL", r"$^\uparrow$", r"$^\downarrow$"))
+    assert compiled(dgbench.report(records + wide(*DATASETS["DomainNet"]), format="latex"))
 
 
 def test_the_page_is_self_contained_and_the_figures_are_saved(cli):
@@ -179,16 +212,25 @@ def test_the_page_is_self_contained_and_the_figures_are_saved(cli):
     cli(*folder(), "algorithm=erm,vrex", "seed=0,1", "draw=0,1", "dataset.name=<script>x")
     cli("report", "--output", "report.html", "--figures", "figures")
     page = Path("report.html").read_text()
-    assert "<script" not in page and "&lt;script&gt;x" in page and page.count("<img") == 4
+    assert page.count("<script") == 1 and "&lt;script&gt;x" in page and page.count("<img") == 4
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
     assert [path.read_bytes()[:4] for path in Path("figures").iterdir()] == [b"%PDF"] * 4
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_the_page_opens_in_a_browser(nasty, tmp_path):
-    # The policy turns any request into a console error, and the script reports the images that did not decode.
+def test_in_a_browser_the_page_sorts_and_a_cell_leads_to_its_runs(nasty, tmp_path):
+    # The policy turns any request into a console error.
     policy = """<meta http-equiv="Content-Security-Policy" content="default-src data: 'unsafe-inline'">"""
-    probe = "<script>onload = () => document.title = [...document.images].map(i => i.naturalWidth > 0)</script>"
+    probe = """<script>onload = () => {
+      const table = document.querySelector("table"), seen = [[...document.images].every(image => image.naturalWidth)];
+      for (const _ of "du") {
+        table.rows[0].cells[5].querySelector("button").click();
+        seen.push([...table.tBodies[0].rows].map(row => row.cells[5].textContent[0]).join(""));
+      }
+      table.querySelector("a").click();
+      const shown = [...document.querySelectorAll(".cell")].filter(cell => cell.offsetHeight);
+      document.title = [...seen, shown.length, /erm on a_b.*runs.[0-9a-f]{20}/s.test(shown[0].textContent)];
+    }</script>"""
     page = dgbench.report(nasty, format="html")
     Path("page.html").write_text(page.replace("<head>", f"<head>{policy}{probe}"))
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
@@ -196,7 +238,7 @@ def test_the_page_opens_in_a_browser(nasty, tmp_path):
     flags += " --enable-logging=stderr --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
     command = ["chromium", *flags.split(), f"--user-data-dir={tmp_path}/profile", f"file://{tmp_path}/page.html"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert "<title>true,true,true</title>" in result.stdout and "CONSOLE" not in result.stderr
+    assert "<title>true,9876,6789,1,true</title>" in result.stdout and "CONSOLE" not in result.stderr
 
 
 @pytest.mark.parametrize("study", sorted(path.parent.name for path in ROOT.glob("results/published/*/table.md")))
@@ -212,7 +254,7 @@ def test_a_step_from_before_the_penalty_is_flagged(weight, anneal_steps, flagged
     record = made_up(0.9, algorithm="irm", **settings)
     record.save()
     path = record.folder / "run.json"
-    path.write_text(path.read_text().replace('"format":2', '"format":1'))
+    path.write_text(path.read_text().replace(f'"format":{FORMAT}', '"format":1'))
     (trained,) = dgbench.run_study(*SHORT, "algorithm=irm", *(f"{key}={value}" for key, value in settings.items()))
     assert ("before the full penalty began: irm" in dgbench.report([trained])) == flagged
     assert ("before the full penalty began: irm" in dgbench.report("runs")) == flagged
@@ -239,3 +281,10 @@ def test_what_follows_from_a_dataset_splits_no_row_across_datasets():
 def test_a_row_from_before_the_rule_against_leakage_is_named():
     records = row(0.95, **{"dataset.digest": "0f"}) + row(0.5, **{"dataset.digest": "0f", "dataset._version_": 2})
     assert "let this data leak or misread it: erm." in " ".join(dgbench.report(records).split())
+
+
+def test_a_cell_lists_its_most_confident_mistakes():
+    (record,) = dgbench.run_study(*SHORT)
+    wrong = dgbench.load_predictions().query("domain == 'rot0' and split == 'in' and label != predicted")
+    listed = re.findall(r'<td class="label">(#\d+)</td>', dgbench.report(format="html"))[:10]
+    assert listed == wrong.sort_values("confidence", ascending=False, kind="stable").path[:10].tolist()

@@ -60,6 +60,7 @@ def test_the_tables_keep_their_numbers(stored):
         return [line.replace(" §", "").replace("§", "") for line in text.splitlines() if line.startswith("| ")]
 
     benchmarks = re.sub(r"### own.*?(?=###)", "", stored["report"], flags=re.DOTALL)  # its ties are settled anew
+    benchmarks = re.sub(r"### Against.*?(?=###|$)", "", benchmarks, flags=re.DOTALL)  # intervals now hold together
     assert not set(rows(benchmarks)) - set(rows(dgbench.report("runs", format="markdown")))
 
 

@@ -45,7 +45,7 @@ RESNET = ("backbone=resnet18", "backbone.pretrained=false", "dataset.image_size=
         ("algorithm=miro protocol=frozen", "trainable backbone"),
         ("adapt=bn backbone=mlp", "batch norm"),
         ("attack=pgd protocol=frozen", "needs pixels"),
-        ("algorithm=irn", "unknown algorithm 'irn'; choose from: arm, cdann"),
+        ("algorithm=irn", "unknown algorithm 'irn'; choose from: adrmx, andmask"),
         ("backbone=resnet19", "resnet18"),
         ("setps=3", "steps"),
         ("+setps=3", "unknown key 'setps'"),
@@ -256,7 +256,7 @@ def test_hundreds_of_runs_leak_nothing():
 
 def test_frozen_features_are_computed_once_and_only_when_needed():
     def stamps():
-        return {path: path.stat().st_mtime_ns for path in Path("cache/features").glob("*.npz")}
+        return {path: path.stat().st_mtime_ns for path in Path("cache/features").glob("*/*.npz")}
 
     words = ("protocol=frozen", "steps=60", "eval_every=59")
     (record,) = dgbench.run_study(*words, "target=rot0")

@@ -1,7 +1,7 @@
 _target_: dgbench.algorithms.irm.IRM
 penalty_weight: 100.0
 anneal_steps: 500
-rescale: false  # divide the objective by the weight, instead of restarting the optimizer
+original: false  # as in its authors' code for ColoredMNIST; for full_batch=true
 
 scale_with_steps: [anneal_steps]
 search:

@@ -1,7 +1,7 @@
 _target_: dgbench.algorithms.vrex.VREx
 penalty_weight: 10.0
 anneal_steps: 500
-rescale: false  # divide the objective by the weight, instead of restarting the optimizer
+original: false  # as in its authors' code for ColoredMNIST; for full_batch=true
 
 scale_with_steps: [anneal_steps]
 search:

@@ -3,6 +3,7 @@
 defaults:
   - domainbed
   - _self_
+  - override /head: one_logit
 
 protocol:
   selection: last
@@ -23,7 +24,7 @@ when:
     algorithm:
       penalty_weight: 91257.18613115903
       anneal_steps: 1897
-      rescale: true
+      original: true
       recipe: {lr: 4.898536566546834e-4, weight_decay: 2.21589136e-3, backbone.width: 390}
   algorithm=vrex:
-    algorithm: {penalty_weight: 4.0e4, anneal_steps: 998, rescale: true}  # a variance is a quarter of the squared gap
+    algorithm: {penalty_weight: 1.0e4, anneal_steps: 998, original: true}

@@ -35,19 +35,19 @@ class Pass(NamedTuple):
 class AnnealedPenalty(Annealed):
     """Mean risk + w_t * penalty, where w_t is `early_weight` before `anneal_steps` and `penalty_weight` from then on.
 
-    `rescale` divides the objective by a w_t above 1 instead of restarting the optimizer, as the IRM paper's code does.
+    `original` follows the IRM paper's code, which divides the objective by a w_t above 1 and restarts no optimizer.
     """
 
     early_weight = 1.0
 
     def __init__(
-        self, task: Task, penalty_weight: float, anneal_steps: int, late_lr: float | None = None, rescale: bool = False
+        self, task: Task, penalty_weight: float, anneal_steps: int, late_lr: float | None = None, original: bool = False
     ) -> None:
         super().__init__(task, anneal_steps, late_lr)
         require(penalty_weight >= 0, "algorithm.penalty_weight must not be negative")
-        self.penalty_weight, self.rescale = penalty_weight, rescale
+        self.penalty_weight, self.original = penalty_weight, original
         self.full_objective = 0 if penalty_weight == self.early_weight else anneal_steps
-        self.restart_step = None if rescale else anneal_steps
+        self.restart_step = None if original else anneal_steps
 
     def penalty(self, batch: Batch, seen: Pass) -> Tensor:
         raise NotImplementedError
@@ -56,7 +56,7 @@ class AnnealedPenalty(Annealed):
         weight = self.penalty_weight if batch.step >= self.anneal_steps else self.early_weight
         penalty = self.penalty(batch, seen)
         loss = seen.risk.mean() + weight * penalty
-        if self.rescale and weight > 1:
+        if self.original and weight > 1:
             loss = loss / weight
             self.optimizer.param_groups[0]["weight_decay"] = self.task.weight_decay / weight
         return {"loss": loss, "risk": seen.risk.mean(), "penalty": penalty}

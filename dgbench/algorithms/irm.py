@@ -26,12 +26,12 @@ class InvariancePenaltyLoss(nn.Module):
 
 
 class IRM(AnnealedPenalty):
-    def __init__(self, task: Task, penalty_weight: float, anneal_steps: int, rescale: bool = False) -> None:
-        super().__init__(task, penalty_weight, anneal_steps, rescale=rescale)
+    def __init__(self, task: Task, penalty_weight: float, anneal_steps: int, original: bool = False) -> None:
+        super().__init__(task, penalty_weight, anneal_steps, original=original)
         require(task.batch_size >= 2, "irm needs batch_size=2 or more, as it splits each domain's batch in two")
         self.invariance = InvariancePenaltyLoss()
 
     def penalty(self, batch: Batch, seen: Pass) -> Tensor:
-        if self.task.full_batch:  # then g is exact, and its square needs no second sample to be unbiased
+        if self.original:  # on a full batch g is exact, so its square needs no second sample
             return slopes(seen.logits, batch.y).mean(-1).square().mean()
         return self.invariance(seen.logits, batch.y).mean()

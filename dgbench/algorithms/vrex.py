@@ -8,4 +8,6 @@ from dgbench.algorithms.base import Batch
 
 class VREx(AnnealedPenalty):
     def penalty(self, batch: Batch, seen: Pass) -> Tensor:
+        if self.original:  # the mean squared gap between two risks
+            return 2 * seen.risk.var()
         return seen.risk.var(correction=0)

@@ -139,7 +139,7 @@ def per_dataset(sheet: Sheet, ddof: int, with_published: bool = False) -> Table:
             table.behind[number, len(line) + 1] = row, sheet.worst(row, WORST)
             line += _spread_and_worst(sheet, row)
         if sheet.followup:
-            line.append(f"{interval(result)} {verdict(result, brief=True)}" if result else "")
+            line.append(f"{interval(result, sheet.margin)} {verdict(result, brief=True)}" if result else "")
         table.body.append(line)
     table.legend = _legend(sheet)
     table.bold = {

@@ -1,5 +1,7 @@
 """Accuracies from the literature, for orientation. dgbench did not measure them."""
 
+from dgbench.reporting import domainbed_names
+
 NOTE = (
     "Published rows were not measured here. They use ResNet-50 and source selection: 20 draws and 3 seeds in "
     "Gulrajani and Lopez-Paz (ICLR 2021), and a smaller search for swad and miro in Cha et al. (ECCV 2022)."
@@ -37,57 +39,17 @@ def published_rows(dataset: str) -> dict[str, dict[str, float]]:
     }
 
 
+FURTHER = ("OCR", "MLDG", "MixStyle", "MIRO", "SWAD", "SAGM", "CLIPood", "EMA", "SMA")
 TITLES = {
-    name.lower(): name
-    for name in [
-        "ERM",
-        "GroupDRO",
-        "IRM",
-        "MLDG",
-        "VREx",
-        "OCR",
-        "CORAL",
-        "MMD",
-        "Mixup",
-        "DANN",
-        "CDANN",
-        "MixStyle",
-        "MIRO",
-        "SWAD",
-        "Fish",
-        "SagNet",
-        "ARM",
-        "MTL",
-        "RSC",
-        "SD",
-        "ANDMask",
-        "SANDMask",
-        "IGA",
-        "SelfReg",
-        "Fishr",
-        "TRM",
-        "CAD",
-        "CondCAD",
-        "Transfer",
-        "EQRM",
-        "RDM",
-        "ADRMX",
-        "URM",
-        "SAGM",
-        "CLIPood",
-        "EMA",
-        "SMA",
-    ]
+    name.lower(): name.replace("_", "-") for name in (*domainbed_names.OWN, *FURTHER) if name != "ERMPlusPlus"
 } | {
     "mldg_first_order": "MLDG-FO",
-    "ib_erm": "IB-ERM",
-    "ib_irm": "IB-IRM",
-    "causirl_coral": "CausIRL-CORAL",
-    "causirl_mmd": "CausIRL-MMD",
     "ermpp": "ERM++",
     "zeroshot": "Zero-shot",
     "wise": "WiSE-FT",
 }
+DATA_TITLES = {ours: theirs for theirs, (ours, _) in domainbed_names.DATASETS.items()}
+DATA_TITLES |= {"resnet18": "ResNet-18", "resnet50": "ResNet-50", "clip_b16": "CLIP ViT-B/16"}
 
 
 def title_of(label: str) -> str:

@@ -21,16 +21,15 @@ def baseline_name(sheet: Sheet) -> str:
     return "the method without OCR" if sheet.followup == "adapt" else sheet.baseline or "ERM"
 
 
-def interval(result: Comparison) -> str:
+def interval(result: Comparison, margin: float) -> str:
+    def end(value: float) -> str:
+        """With the digits that it takes to show which side of 0 or of the margin it lies on."""
+        digits = next((n for n in (1, 2, 3) if abs(round(value, n)) not in (0, margin)), 1)
+        return f"{value:+.{digits}f}"
+
     return f"{result.difference:+z.1f}" + (
-        "" if math.isnan(result.low) else f" [{_end(result.low)}, {_end(result.high)}]"
+        "" if math.isnan(result.low) else f" [{end(result.low)}, {end(result.high)}]"
     )
-
-
-def _end(value: float) -> str:
-    """With the digits that it takes to tell which side of 0 or of a round margin it lies on."""
-    digits = next((n for n in (1, 2, 3) if round(value, n) * 2 % 1 or abs(value) > 5), 1)
-    return f"{value:+.{digits}f}"
 
 
 def verdict(result: Comparison, brief: bool = False) -> str:
@@ -67,7 +66,7 @@ def against_baseline(sheet: Sheet) -> Table | None:
     table.header[2] += " (95% interval)"
     table.notes, outlook = [answer(sheet, results)], any(not math.isnan(r.seeds_needed) for r in results.values())
     for row, result in results.items():
-        table.body.append([row.label, str(result.n), interval(result), verdict(result)])
+        table.body.append([row.label, str(result.n), interval(result, sheet.margin), verdict(result)])
         table.body[-1] += _outlook(result) if outlook else []
         how = {"baseline": baselines(row, sheet)[0].label, "margin": sheet.margin, "sequential": sheet.sequential}
         table.data.append(identity(sheet, row) | asdict(result) | how)
