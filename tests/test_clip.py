@@ -96,7 +96,9 @@ def test_a_thin_strip_is_cropped_without_filling_the_memory():
 
 def test_zero_shot_passes_over_the_images_once_and_trains_nothing(tiny, monkeypatch):
     passes, write = [], FeatureViews._write
-    monkeypatch.setattr(FeatureViews, "_write", lambda self, view, file: passes.append(view) or write(self, view, file))
+    monkeypatch.setattr(
+        FeatureViews, "_write", lambda self, view, *rest: passes.append(view) or write(self, view, *rest)
+    )
     records = dgbench.run_study(*tiny, "algorithm=zeroshot", "seed=0,1", "averaging=swad")
     assert len(records) == 6 and all(record.steps == [0] for record in records) and "§" not in dgbench.report(records)
     dgbench.run_study(*tiny, *SHORT, "protocol=frozen", "augment=none", "head=text")

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support import SHARED, TINY, catalog_of, folder, make_tree, needs_shared, picture
+from support import SHARED, TINY, catalog_of, fold_of, folder, make_tree, needs_shared, noise, one_run, picture, save
 
 import dgbench
 from dgbench.datasets.images import decode
@@ -186,9 +186,12 @@ def test_audit_shows_counts_and_fails_where_training_would(tree, cli):
     assert "broken.png" in cli("audit", *folder(), fails=True).err
 
 
-def test_an_empty_validation_part_is_refused(tree, cli):
-    make_tree("own", domains=["tiny"], images=2)
-    assert "tiny (4 images) leaves an empty validation part" in cli(*folder(), fails=True).err
+def test_a_tiny_source_trains_but_a_run_with_no_validation_at_all_is_refused(tree, cli):
+    for number in range(4):
+        save(noise(np.random.default_rng(number)), tree / f"tiny/{('cat', 'dog')[number % 2]}/{number}.png")
+    fold = fold_of(one_run(*folder(), "target=a"))
+    assert len(fold.training["tiny"]) == 4 and list(fold.validation) == ["b", "c"]
+    assert "(tiny) leaves an empty validation part" in cli(*folder(), "sources=tiny", fails=True).err
 
 
 def test_cache_and_identity_follow_the_files(tree):
@@ -210,9 +213,9 @@ def test_cache_and_identity_follow_the_files(tree):
 BUILD = """
 import os, sys, time
 from pathlib import Path
-from dgbench.files import build_once
+from dgbench.shelf import Shelf, User
 
-def write(file):
+def write(file, rows):
     print("building", flush=True)
     file.write(b"first half, ")
     file.flush()
@@ -221,18 +224,17 @@ def write(file):
         os.kill(os.getpid(), 9)
     file.write(b"second half")
 
-build_once(Path("cache/one.bin"), 10, write)
+Shelf(Path("cache"), ".bin", "").filled(["one"], User("", None), 10, write)
 """
 
 
 def test_killed_and_rival_builds_leave_one_good_cache():
     assert subprocess.run([sys.executable, "-c", BUILD, "die"]).returncode == -9
-    assert not Path("cache/one.bin").exists()
+    assert not list(Path("cache").glob("*.bin"))
     rivals = [subprocess.Popen([sys.executable, "-c", BUILD, "live"], stdout=subprocess.PIPE) for _ in range(3)]
     assert b"".join(rival.communicate()[0] for rival in rivals) == b"building\n"
-    assert Path("cache/one.bin").read_bytes() == b"first half, second half" and not list(
-        Path("cache").glob(".*partial")
-    )
+    assert [path.read_bytes() for path in Path("cache").glob("*.bin")] == [b"first half, second half"]
+    assert not list(Path("cache").glob(".*partial"))
 
 
 def test_the_data_folder_is_never_written_and_the_disk_is_checked(tree, cli, monkeypatch):

@@ -36,7 +36,8 @@ def test_a_gpu_starts_where_a_cpu_does(name):
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_bf16_gradients_agree_with_fp32_and_a_step_never_waits(name):
     setup, exact = resnet(f"algorithm={name}"), resnet(f"algorithm={name}", "precision=fp32")
-    assert torch.cosine_similarity(gradient_after(setup, 1), gradient_after(exact, 1), 0) > 0.98
+    steps = 2 if name == "adrmx" else 1  # its discriminator goes first
+    assert torch.cosine_similarity(gradient_after(setup, steps), gradient_after(exact, steps), 0) > 0.98
     gradient_after(setup, 2)
     torch.cuda.set_sync_debug_mode("error")
     try:

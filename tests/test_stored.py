@@ -33,6 +33,8 @@ def test_ids_are_those_of_the_first_release(command):
     if "backbone=dinov2_small" in words:  # its default rate was mended; the changelog gives the old one
         assert not {run.id for run in expand(words, study, outline=True).runs} & set(IDS[command])
         words.append("lr=5e-5")
+    if study == "quick":  # so was OCR's weight on frozen features
+        words.append("algorithm.weight=0.2")
     assert [run.id for run in expand(words, study, outline=True).runs] == IDS[command]
 
 

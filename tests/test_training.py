@@ -185,8 +185,9 @@ def test_a_step_never_reads_from_the_device(name):
     model = setup.algorithm.to(meta)
     for optimizer in (model.optimizer, *held(model, torch.optim.Optimizer).values()):
         optimizer.step = lambda: None  # the fused ones do not run there
-    assert train_step(model, sampler.batch(0, strong=True))["loss"].device == meta
-    assert model.head.weight.grad.device == meta
+    for step in (0, 1, 3):  # an adversary's turn and the network's, and past any warm-up
+        assert {term.device for term in train_step(model, sampler.batch(step, strong=True)).values()} == {meta}
+    assert meta in {weight.grad.device for weight in model.backbone.parameters() if weight.grad is not None}
 
 
 def test_weights_from_a_file(cli):

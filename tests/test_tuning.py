@@ -7,6 +7,7 @@ import torch
 from support import ALGORITHMS, SHORT, one_run, write_files
 
 import dgbench
+from dgbench.algorithms.erm import ERM
 from dgbench.backbones.wrapper import plain_call
 from dgbench.study.expand import expand
 from dgbench.training.setup import Setup
@@ -27,7 +28,7 @@ def moved(*words):
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_under_tune_head_no_method_moves_the_backbone(name):
     names = moved("tune=head", f"algorithm={name}")
-    assert "head.weight" in names and not [name for name in names if name.startswith("backbone.")]
+    assert [name for name in names if name.startswith("head.")] and not [name for name in names if "backbone." in name]
 
 
 def test_lora_moves_only_low_rank_additions_to_query_and_value():
@@ -113,9 +114,10 @@ def test_ermpp_brings_its_recipe_and_given_values_beat_it(words, expected):
     assert shared[0] == shared[1]
 
 
-def test_ermpp_is_erm_with_those_keys_and_exports_as_such(cli):
+def test_ermpp_is_erm_with_those_keys_and_exports_as_such(cli, monkeypatch):
     words = ("target=rot0", "steps=50", "eval_every=25")
     (ours,) = dgbench.run_study(*words, "algorithm=ermpp")
+    monkeypatch.setattr(ERM, "restart_step", 5)
     (erm,) = dgbench.run_study(*words, "head_steps=5", "averaging=sma", "averaging.start=6")
     assert ours.loss == erm.loss
     cli("export", "algorithm=ermpp")

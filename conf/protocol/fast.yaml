@@ -23,6 +23,11 @@ when:
   # As under frozen. A larger weight can stop learning, and there is no earlier evaluation to fall back on.
   algorithm=irm: {algorithm.penalty_weight: 1.0}
   algorithm=vrex: {algorithm.penalty_weight: 1.0}
+  algorithm=iga: {algorithm.penalty_weight: 0.01}
+  algorithm=ib_erm: {algorithm.penalty_weight: 0.01}
+  algorithm=ib_irm: {algorithm.penalty_weight: 1.0, algorithm.ib_weight: 0.01}
+  algorithm=eqrm: &one_rate {algorithm.late_lr: null, search: {algorithm.late_lr: null}}
+  algorithm=rdm: *one_rate
   # Small networks start from scratch, as under digits.
   backbone=cnn: &scratch
     lr: 3.0e-3

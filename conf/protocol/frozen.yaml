@@ -18,7 +18,13 @@ when:
   # The best of 1, 10 and 100 on source validation.
   algorithm=irm: {algorithm.penalty_weight: 1.0}
   algorithm=vrex: {algorithm.penalty_weight: 1.0}
-  algorithm=ocr: {algorithm.weight: 0.002}  # the best of 0.002, 0.02 and 0.2
+  # The best on source validation of three or four powers of ten.
+  algorithm=ocr: {algorithm.weight: 0.002}
+  algorithm=iga: {algorithm.penalty_weight: 0.01}
+  algorithm=ib_erm: {algorithm.penalty_weight: 0.01}
+  algorithm=ib_irm: {algorithm.penalty_weight: 1.0, algorithm.ib_weight: 0.01}
+  algorithm=cad: {algorithm.penalty_weight: 1.0e-3}
+  algorithm=condcad: {algorithm.penalty_weight: 1.0e-3}
   # Their own rates are for a pretrained ResNet.
   algorithm=eqrm: &one_rate {algorithm.late_lr: null, search: {algorithm.late_lr: null}}
   algorithm=rdm: *one_rate

@@ -43,7 +43,7 @@ class _Convolutions(TorchFunctionMode):
         if function is not F.conv2d or len(arguments) != 7 or isinstance(arguments[4], str) or arguments[0].ndim != 4:
             return function(*arguments, **(options or {}))
         x, w, bias, *rest = arguments
-        if torch.is_autocast_enabled(x.device.type):
+        if torch.amp.is_autocast_available(x.device.type) and torch.is_autocast_enabled(x.device.type):
             x, w = (side.to(torch.get_autocast_dtype(x.device.type)) for side in (x, w))
         y = _Side.apply(x, w, None, (x.shape, w.shape), tuple(rest))
         return y if bias is None else y + bias.to(y.dtype).view(-1, 1, 1)

@@ -94,9 +94,8 @@ def read(folder: Path) -> Record:
         raise ValueError("it has no whole line")
     args = entries[0]["args"]
     count = sum(key.startswith("env") and key.endswith("_out_acc") for key in entries[0])
-    domains = (
-        DATASETS[args["dataset"]][1] if args["dataset"] in DATASETS else [f"env{number}" for number in range(count)]
-    )
+    domains = DATASETS.get(args["dataset"], ("", []))[1]
+    domains = domains if len(domains) == count else [f"env{number}" for number in range(count)]
     run = _run(args, entries[0]["hparams"], domains)
     sound = next((index for index, entry in enumerate(entries) if entry.get("loss", 0) is None), len(entries))
     finished = entries[-1]["step"] == (args["steps"] or STEPS) - 1 or (folder / "done").exists()

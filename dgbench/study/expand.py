@@ -127,7 +127,7 @@ def _as_the_folder_knows_it(maker: RunMaker, stored: Callable[[], list[Run]]) ->
     for key, name in maker.format_1_versions().items():
         if any(part.version == name for run in stored() for part in run.components.values()):
             maker.settings[key] = name
-    if maker.blank.training.frozen and maker.dataset.config.own:
+    if maker.settings["frozen"] and maker.dataset.config.own:
         same_data = (run for run in stored() if run.settings.get("dataset.digest") == maker.dataset.catalog.digest)
         if not any(run.training.frozen and BY_IMAGE not in run.settings for run in same_data):
             maker.settings[BY_IMAGE] = "by_image"

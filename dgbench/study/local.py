@@ -45,15 +45,16 @@ def _needs_this_process(run: Run) -> bool:
     return bool(run.request.callbacks) or any(target.startswith("__main__.") for target in targets)
 
 
-def _workers(runs: list[Run], small: bool) -> int:
+def _workers(runs: list[Run], small: bool, models: Models) -> int:
     request, gpus = runs[0].request, _gpus(runs[0])
     if isinstance(request.workers, int):
         return 0 if request.workers == 1 else min(request.workers, len(runs))
     if any(map(_needs_this_process, runs)):
         return 0
+    steps = sum(run.training.steps for run in runs if models[kind_of(run)].views)
     if not small:
         wanted = gpus
-    elif sum(run.training.steps + STEPS_PER_RUN for run in runs) < WORTH_A_START:
+    elif steps + STEPS_PER_RUN * len(runs) < WORTH_A_START:
         wanted = 0
     else:
         wanted = min(cores() // (request.threads or 1), free_memory() // (own_memory() + HEADROOM))
@@ -66,7 +67,7 @@ def crews(runs: list[Run], models: Models) -> list[Crew]:
     groups: dict[tuple[bool, str], list[Run]] = {}
     for run in runs:
         groups.setdefault((models[kind_of(run)].small, run.request.device), []).append(run)
-    return [Crew(group, _workers(group, small), _gpus(group[0])) for (small, _), group in groups.items()]
+    return [Crew(group, _workers(group, small, models), _gpus(group[0])) for (small, _), group in groups.items()]
 
 
 def _job(directory: str, run: Run, gpus: int, seats: int) -> store.Record:
