@@ -51,7 +51,7 @@ def neighbours(value: Any) -> list[Any]:
         return [not value]
     if isinstance(value, int):
         return [value + 1, value - 1, value * 4 + 1, 1]
-    return [value / 2, value * 10 or 0.5, 0.0] if isinstance(value, float) else []
+    return [value / 2, value * 10 or 0.5, 0.0, value / 1e6] if isinstance(value, float) else []
 
 
 class Checks:

@@ -27,7 +27,7 @@ when:
   algorithm=ib_erm: {algorithm.penalty_weight: 0.01}
   algorithm=ib_irm: {algorithm.penalty_weight: 1.0, algorithm.ib_weight: 0.01}
   algorithm=eqrm: &one_rate {algorithm.late_lr: null, search: {algorithm.late_lr: null}}
-  algorithm=rdm: *one_rate
+  algorithm=rdm: {<<: *one_rate, algorithm.penalty_weight: 0.05}
   # Small networks start from scratch, as under digits.
   backbone=cnn: &scratch
     lr: 3.0e-3

@@ -27,5 +27,5 @@ when:
   algorithm=condcad: {algorithm.penalty_weight: 1.0e-3}
   # Their own rates are for a pretrained ResNet.
   algorithm=eqrm: &one_rate {algorithm.late_lr: null, search: {algorithm.late_lr: null}}
-  algorithm=rdm: *one_rate
+  algorithm=rdm: {<<: *one_rate, algorithm.penalty_weight: 0.05}
   algorithm=urm: {algorithm.lr_d: 1.0e-3, search: {algorithm.lr_d: {base: 10, uniform: [-5.5, -3.5]}}}

@@ -50,12 +50,10 @@ def colored(
     shares, splits = _dealt(len(values), len(color_noise)), np.full(len(values), "", object)
     if as_in_irm:
         require(len(color_noise) == 3, "the IRM paper's data has three domains")
-        images, (training, flipped, rest) = images[:, ::2, ::2], np.split(np.arange(len(values)), [50_000, 60_000])
-        shares, splits[training], splits[rest] = (
-            [*(np.r_[training[n::2], rest[n::2]] for n in (0, 1)), flipped],
-            "train",
-            "val",
-        )
+        # MNIST alternates between two groups of writers, so without a shuffle a network could tell the sources apart.
+        training, validation = _dealt(50_000, 2), _dealt(10_000, 2)
+        shares = [*(np.r_[a, 60_000 + b] for a, b in zip(training, validation, strict=True)), np.arange(50_000, 60_000)]
+        images, splits[:50_000], splits[60_000:] = images[:, ::2, ::2], "train", "val"
     random, tables = np.random.RandomState(1), []
     for (domain, noise), share in zip(color_noise.items(), shares, strict=True):
         label = (values[share] < 5) ^ (random.rand(len(share)) < label_noise)
