@@ -112,9 +112,7 @@ def format_1_version(component: Component) -> int | str:
 
 
 def ran_as_written(component: Component) -> bool:
-    """Whether format 1's results for this code still stand."""
-    if is_built_in(component.target):
-        return True
+    """Whether format 1's results for this code of a user's still stand."""
     texts = sources(component.target).files.values()
     return not _named_files(component) and not any(re.search(RAN_OTHERWISE, text) for text in texts)
 

@@ -40,7 +40,7 @@ def group_interval(found: Outcome, metric: str) -> tuple[float, float]:
             random_state=0,
         )
         low, high = np.nanpercentile(result.bootstrap_distribution, [2.5, 97.5])
-    return float(low), float(high)
+    return (float(low), float(high)) if low < high else (math.nan, math.nan)  # a perfect score is not a certain one
 
 
 def sites(sheet: Sheet) -> Table:
@@ -69,5 +69,5 @@ def sites(sheet: Sheet) -> Table:
     if sheet.many:
         table.notes.append(f"These are each row's {WORST} worst sites. The CSV has them all.")
     if any(math.isnan(entry["low"]) for entry in table.data):
-        table.notes.append("An interval needs two groups, a value of the metric, and a run of format 3 or later.")
+        table.notes.append("An interval needs groups whose scores differ, and a run that stored its groups.")
     return table

@@ -14,6 +14,7 @@ from dgbench.store import Record
 
 Where = Mapping[str, Any]
 ABSENT = {"averaging": "none", "head": "linear", "origin": "dgbench", "validation": None, "test": None}
+EVERYTHING = (("seed", "auto"), ("target", "all"), ("target", "each"))
 LABELLED = {label: key for key, label in LABELS.items()}
 
 
@@ -59,6 +60,8 @@ def _options(wanted: Any) -> list[Any]:
 def matching(records: list[Record], where: Where | None, strict: bool = False) -> list[Record]:
     """Commas give alternatives. Unless `strict`, a method's own key narrows only the methods that have it."""
     for key, wanted in (where or {}).items():
+        if not strict and (key, wanted) in EVERYTHING:
+            continue
         options, values = _options(wanted), [_values(record, key) for record in records]
         require(any(values), f"no run has the key '{key}'")
         owners = {record.run.method for record, found in zip(records, values, strict=True) if found}

@@ -5,8 +5,8 @@ from pathlib import Path
 from statistics import fmean
 
 from dgbench import store
-from dgbench.errors import require
-from dgbench.progress import count, human_time
+from dgbench.errors import UserError, require
+from dgbench.progress import count, human_time, say
 from dgbench.selection import kept
 from dgbench.study.queue import queued
 
@@ -57,7 +57,11 @@ def live_states(records: list[store.Record]) -> list[str]:
 def status(folder: Path) -> str:
     records = list(store.read_all(folder))
     require(records, f"no runs in {folder}")
-    states = live_states(records)
+    try:
+        states = live_states(records)
+    except UserError as error:
+        say(f"warning: {error}")
+        states = [record.live_state() for record in records]
     counts = Counter(states)
     lines = [
         f"{count(len(records), 'run')}: " + ", ".join(f"{counts[state]:,} {state}" for state in STATES if counts[state])
