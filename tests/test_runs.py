@@ -33,7 +33,7 @@ def test_several_folders_are_narrowed_by_keys_and_compared_with_any_row(stored, 
 
 
 def test_runs_are_listed_with_state_score_size_and_folder(stored, cli):
-    frame = dgbench.list_runs("one", {"algorithm": "irm", "seed": 0})
+    frame = dgbench.list_runs("one", {"algorithm": "irm", "seed": range(1)})
     assert frame.score.tolist() == pytest.approx([70] * 3) and set(frame.state) == {"done"}
     assert frame.bytes.tolist() == [Path(folder, "run.json").stat().st_size for folder in frame.folder]
     assert frame.folder[0] in cli("runs", "one", "algorithm=irm").out

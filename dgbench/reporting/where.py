@@ -70,7 +70,7 @@ def matching(records: list[Record], where: Where | None, strict: bool = False) -
         known = dict.fromkeys(text(found[0]) for found in values if found)
         require(
             any(matches),
-            f"no run matches {key}={text(wanted)}; there {'are' if len(known) > 1 else 'is'} {some(known, 12)}",
+            f"no run matches {key}={wanted}; there {'are' if len(known) > 1 else 'is'} {some(known, 12)}",
         )
         records = [
             record
