@@ -74,8 +74,7 @@ def theirs(names: list[str], batch_size: int, size: int, checkout: Path) -> None
     def seconds(name: str) -> float:
         hparams = default_hparams(name, "PACS") | {"batch_size": batch_size, "n_meta_test": 1}
         hparams |= {"resnet18": True, "resnet50_augmix": False, "freeze_bn": True}
-        with patch("torchvision.models.resnet18", lambda **_: untrained()):
-            model = getattr(peer, name)((3, 224, 224), 10, 3, hparams).to(device)
+        model = getattr(peer, name)((3, 224, 224), 10, 3, hparams).to(device)
         model.global_iter = LATE
         getattr(model, "update_count", torch.zeros(1)).fill_(LATE)
         batch = [
@@ -85,7 +84,8 @@ def theirs(names: list[str], batch_size: int, size: int, checkout: Path) -> None
         # Its MLDG takes two pairs of domains to dgbench's three.
         return per_step(lambda _: model.update(batch), PERIODS.get(name, 1)) * (1.5 if name == "MLDG" else 1)
 
-    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+    offline = patch("torchvision.models.resnet18", lambda **_: untrained())  # Fish builds one at every step
+    with offline, contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
         times = list(map(seconds, names))
     print(json.dumps(times))
 

@@ -28,7 +28,9 @@ def validation(record: Record, pooled: bool = False, accuracy: bool = False) -> 
     columns = record.validating
     if record.scores:
         columns = [column for column in columns if all(row[column] is not None for row in rows)]
-    weights = [(column, record.sizes[column] if pooled else 1) for column in columns]
+    if columns and not pooled:  # a report does this for every run
+        return [sum([row[column] for column in columns]) / len(columns) for row in rows]
+    weights = [(column, record.sizes[column]) for column in columns]
     total = sum(weight for _, weight in weights) or 1
     return [sum([row[column] * weight for column, weight in weights]) / total for row in rows]
 
