@@ -23,6 +23,7 @@ def save_onnx(model: Model, path: Path, metadata: dict[str, str]) -> None:
             module.call = plain_call
     random, shape = torch.Generator().manual_seed(0), (3, model.size, model.size)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    onnxruntime.set_default_logger_severity(3)  # errors
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
@@ -40,7 +41,7 @@ def save_onnx(model: Model, path: Path, metadata: dict[str, str]) -> None:
             del node.metadata_props[:]  # stack traces, with this machine's paths
         onnx.helper.set_model_props(graph, metadata)
         session = onnxruntime.InferenceSession(data := graph.SerializeToString())
-        batches = [torch.rand(images, *shape, generator=random) for images in (1, 3)]
+        batches = [torch.rand(images, *shape, generator=random) for images in (1, 17)]
         results = [torch.from_numpy(session.run(None, {INPUT: x.numpy()})[0]) for x in batches]
     except Exception as error:
         raise UserError(f"this model has no ONNX form ({describe(error)[:200]}); export it as .safetensors") from error

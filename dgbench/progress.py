@@ -1,10 +1,13 @@
 """What dgbench says while it works. All of it goes to standard error."""
 
 import sys
+import threading
 from collections.abc import Iterable
 from typing import Any
 
 from tqdm import tqdm
+
+tqdm.set_lock(threading.RLock())  # its own lock is a semaphore, which a killed worker would leak
 
 
 def say(message: str) -> None:

@@ -74,3 +74,9 @@ def test_onnx_gives_predicts_labels_and_probabilities_at_any_batch_size(name, cl
     p = np.exp(logits) / np.exp(logits).sum(1, keepdims=True)
     np.testing.assert_allclose(table[[f"p_{name}" for name in classes]], p, atol=1e-4)
     assert b"site-packages" not in Path("model.onnx").read_bytes()
+
+
+@pytest.mark.slow
+def test_a_model_that_onnx_would_change_is_refused(cli):
+    cli("algorithm=arm", "target=rot0", "steps=2")
+    assert ".safetensors" in cli("export", "-o", "model.onnx", fails=True).err and not Path("model.onnx").exists()

@@ -95,7 +95,9 @@ def test_a_script_without_a_main_guard_gets_the_records_of_one_worker():
     parallel = (*words, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "results_dir=parallel")
     Path("script.py").write_text(f"import dgbench\nprint('once')\ndgbench.run_study(*{parallel})\n")
     result = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
-    assert result.stdout == "once\n" and "2 runs at a time" in result.stderr, result.stderr
+    assert result.stdout == "once\n" and "2 runs at a time" in result.stderr and "Warning" not in result.stderr, (
+        result.stderr
+    )
     for alone in dgbench.run_study(*words, "workers=1"):
         other = store.read(Path("parallel", alone.run.id))
         assert other.outcome() | {"seconds": 0} == alone.outcome() | {"seconds": 0}
@@ -122,5 +124,7 @@ def test_stopping_a_study_leaves_no_process_behind(stop):
     children = psutil.Process(study.pid).children(recursive=True)
     (os.killpg if stop == signal.SIGINT else os.kill)(study.pid, stop)
     message = study.communicate(timeout=30)[1]  # which ends only when no process holds the pipe
-    assert stop == signal.SIGKILL or ("Interrupted" in message and "Traceback" not in message), message
+    assert stop == signal.SIGKILL or (
+        "Interrupted" in message and "Traceback" not in message and "Warning" not in message
+    ), message
     wait_for(lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children), 10)

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,5 +64,6 @@ def side_by_side(
                 yield number, None if died else future.result()
             tick([number for number, _ in running.values()])
     finally:
-        for executor in executors:
-            executor.shutdown(kill_workers=True)
+        with ThreadPoolExecutor(workers) as stopping:  # at the end, each may flush what its jobs wrote
+            for executor in executors:
+                stopping.submit(executor.shutdown, kill_workers=bool(running))
