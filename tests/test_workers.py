@@ -120,9 +120,11 @@ def test_stopping_a_study_leaves_no_process_behind(stop):
     words = command("algorithm=sleeps", "steps=99999", "workers=2")
     study = subprocess.Popen(words, stderr=subprocess.PIPE, text=True, process_group=0)
     signal.signal(signal.SIGINT, before)
-    wait_for(lambda: len(list(Path().glob("*.pid"))) == 2, pause=0.1)
-    children = psutil.Process(study.pid).children(recursive=True)
-    (os.killpg if stop == signal.SIGINT else os.kill)(study.pid, stop)
+    try:  # the study's own process may time a step too
+        wait_for(lambda: len({int(path.stem) for path in Path().glob("*.pid")} - {study.pid}) == 2, 180, pause=0.1)
+        children = psutil.Process(study.pid).children(recursive=True)
+    finally:
+        (os.killpg if stop == signal.SIGINT else os.kill)(study.pid, stop)
     message = study.communicate(timeout=30)[1]  # which ends only when no process holds the pipe
     assert stop == signal.SIGKILL or (
         "Interrupted" in message and "Traceback" not in message and "Warning" not in message
