@@ -136,7 +136,7 @@ def test_attacks_stay_in_bounds_and_agree_with_foolbox(name):
 def test_the_studies_share_one_source_model_and_have_their_own_tables(cli):
     (source,) = dgbench.run_study(*SOURCE)
     files = {path: path.read_bytes() for path in source.folder.iterdir()}
-    before, clean = dgbench.report(format="csv"), 100 * kept(source).accuracy("rot60")
+    before, clean = dgbench.report(format="csv"), 100 * kept(source).tested("rot60")
     assert "Adaptation" in cli("-cn", "adaptation", *SOURCE, "seed=0", "adapt.steps=3", "adapt.views=2").out
     assert "Robustness" in cli("-cn", "robustness", *SOURCE, "seed=0", "algorithm=erm", "attack.epsilon=0,8").out
     assert files == {path: path.read_bytes() for path in source.folder.iterdir()}
