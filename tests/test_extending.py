@@ -86,7 +86,7 @@ def test_own_method_backbone_dataset_and_study_under_joblib(cli):
     for name, content in OWN.items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(content)
-    records = dgbench.run_study("hydra/launcher=joblib", study="ours")
+    records = dgbench.run_study("hydra/launcher=joblib", "hydra.launcher.n_jobs=2", study="ours")
     weights = {
         record.run.draw: record.run.values["algorithm.weight"] for record in records if record.run.method == "searched"
     }
