@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from dgbench.store import Record
@@ -22,15 +23,15 @@ class Choice(NamedTuple):
         return self.record.score(self.evaluation, self.record.column(target, "in"))
 
 
-def validation(record: Record, pooled: bool = False, accuracy: bool = False) -> list[float]:
-    """At each evaluation, the run's metric or the `accuracy`, averaged over the validation parts that define it."""
-    rows: Sequence[Sequence] = record.accuracy if accuracy else record.scores or record.accuracy
+def validation(record: Record, pooled: bool = False) -> list[float]:
+    """At each evaluation, the run's metric, averaged over the validation parts that define it."""
+    rows: Sequence[Sequence] = record.scores or record.accuracy
     columns = record.validating
     if record.scores:
         columns = [column for column in columns if all(row[column] is not None for row in rows)]
-    if columns and not pooled:  # a report does this for every run
-        return [sum([row[column] for column in columns]) / len(columns) for row in rows]
-    weights = [(column, record.sizes[column]) for column in columns]
+    if len(columns) > 1 and not pooled:  # a report does this for every run
+        return [sum(values) / len(columns) for values in map(itemgetter(*columns), rows)]
+    weights = [(column, record.sizes[column] if pooled else 1) for column in columns]
     total = sum(weight for _, weight in weights) or 1
     return [sum([row[column] * weight for column, weight in weights]) / total for row in rows]
 

@@ -63,7 +63,8 @@ def chance(record: Record) -> float:
 def is_near_chance(record: Record, index: int) -> bool:
     if record.run.followup or not record.run.classes:
         return False
-    level, reached = chance(record), validation(record, accuracy=True)[index]
+    columns = record.validating
+    level, reached = chance(record), sum(record.accuracy[index][column] for column in columns) / len(columns)
     if record.run.metric in ("auroc", "balanced_accuracy"):  # these are for where accuracy says little
         level = 0.5 if record.run.metric == "auroc" else 1 / len(record.run.classes)
         reached = validation(record)[index]

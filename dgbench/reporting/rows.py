@@ -67,8 +67,9 @@ def group_rows(records: list[Record], tune: Sequence[str] = ()) -> list[Row]:
     settings_of = {}
     for record in records:
         run = record.run
-        settings = run.settings | ({"draw": run.draw} if run.followup else {})
-        for name in ["sources"] if run.followup else ["sources", *tune]:  # chosen sources make columns, not rows
+        followup = run.followup
+        settings = run.settings | ({"draw": run.draw} if followup else {})
+        for name in ["sources"] if followup else ["sources", *tune]:  # chosen sources make columns, not rows
             settings.pop(name, None)
         identity = key_of(settings, run.chosen_sources)
         groups[identity].append(record)
