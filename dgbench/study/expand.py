@@ -78,7 +78,11 @@ class Study:
         ]
 
     def to_do(self) -> list[Run]:
-        return [run for run in self.runs if needs_work(store.find(run), run)]
+        return unfinished(self.runs)
+
+
+def unfinished(runs: list[Run]) -> list[Run]:
+    return [run for run in runs if needs_work(store.find(run), run)]
 
 
 def needs_work(record: store.Record, run: Run) -> bool:

@@ -14,7 +14,7 @@ from dgbench.progress import bar, count, say
 from dgbench.run import Run
 from dgbench.study.callbacks import around_study
 from dgbench.study.cluster import on_cluster
-from dgbench.study.expand import Study, expand, needs_work
+from dgbench.study.expand import Study, expand, needs_work, unfinished
 from dgbench.study.local import on_this_machine
 from dgbench.study.plan import announce
 from dgbench.study.preflight import Models, preflight
@@ -37,7 +37,7 @@ def carry_out(study: Study, multirun: bool = False) -> list[store.Record]:
     rounds = Rounds(study) if composer.sequential else None
     with ExitStack() as callbacks:
         for number, runs in enumerate(rounds or [study.runs]):
-            to_do = [run for run in runs if needs_work(store.find(run), run)]
+            to_do = unfinished(runs)
             models = _prepare(study, runs, to_do, isinstance(launcher, Slurm), rounds)
             if not number:
                 callbacks.enter_context(around_study(composer.callbacks, composer.whole, multirun or composer.is_sweep))
