@@ -72,19 +72,29 @@ def test_killed_runs_end_bit_for_bit_the_same(tmp_path):
 
 @pytest.mark.slow
 def test_ctrl_c_then_the_same_command_goes_on(cli):
-    log = "def loss(self, batch):\n    print(batch.step, file=open('steps', 'a'))\n" + PLAIN.partition("\n")[2]
-    write_method("logged", log)
-    words = ("algorithm=logged", "target=rot0", "steps=150", "batch_size=4", "checkpoint_seconds=0")
+    # It waits for the signal. One that arrives while Python finalizes an unclosed file would be dropped.
+    body = """
+    def loss(self, batch):
+        import time
+        with open("steps", "a") as log:
+            print(batch.step, file=log)
+        while batch.step == 10 and not os.path.exists("again"):
+            time.sleep(0.05)
+        return {"loss": risks(self(batch.x), batch.y).mean()}
+    """
+    write_method("logged", body)
+    words = ("algorithm=logged", "target=rot0", "steps=20", "batch_size=4", "checkpoint_seconds=0")
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
     process = subprocess.Popen(command(*words), stderr=subprocess.PIPE, text=True)
     signal.signal(signal.SIGINT, before)
     wait_for(lambda: Path("steps").exists() and len(Path("steps").read_text().split()) > 10)
     assert "1 running" in cli("status").out
     process.send_signal(signal.SIGINT)
-    assert "Interrupted" in process.communicate()[1] and process.returncode == 130
+    assert "Interrupted" in process.communicate(timeout=60)[1] and process.returncode == 130
     assert "1 interrupted" in cli("status").out and dgbench.load_results().empty
+    Path("again").touch()
     cli(*words[:-1])
-    assert 150 <= len(Path("steps").read_text().split()) <= 151
+    assert list(map(int, Path("steps").read_text().split())) == [*range(11), *range(10, 20)]
 
 
 @pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
