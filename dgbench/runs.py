@@ -26,7 +26,7 @@ COLUMNS = ["dataset", "algorithm", "target", "seed", "draw", "state", "score", "
 def _found(folder: str | Path, where: Where | None) -> list[Record]:
     records = list(store.read_all(Path(folder).expanduser()))
     require(records, f"no runs in {folder}")
-    return matching(records, where, strict=True)
+    return matching(records, where, strict=True, states=live_states)
 
 
 def _score(record: Record) -> float:

@@ -278,6 +278,17 @@ def test_what_follows_from_a_dataset_splits_no_row_across_datasets():
     assert table["mean"].tolist() == pytest.approx([61, 81, 71])
 
 
+def test_an_edited_default_is_joined_only_with_its_like_across_datasets():
+    def irm(accuracy, weight, **more):
+        return row(accuracy, algorithm="irm", **{"algorithm.penalty_weight": weight}, **more)
+
+    table = dgbench.table(irm(0.3, 1) + irm(0.8, 2) + irm(0.6, 2, dataset="other"), "summary")
+    averages = table.query("dataset == 'average'").set_index("variant")["mean"].dropna()
+    assert averages.to_dict() == {"algorithm.penalty_weight=2": pytest.approx(71)}
+    by_dataset = dgbench.table(irm(0.8, 1) + irm(0.6, 2, dataset="other"), "summary")
+    assert by_dataset["mean"].tolist() == pytest.approx([61, 81, 71])
+
+
 def test_a_row_from_before_the_rule_against_leakage_is_named():
     records = row(0.95, **{"dataset.digest": "0f"}) + row(0.5, **{"dataset.digest": "0f", "dataset._version_": 2})
     assert "let this data leak or misread it: erm." in " ".join(dgbench.report(records).split())

@@ -52,3 +52,10 @@ def test_deleting_asks_first_and_spares_what_runs(stored, cli, monkeypatch):
     with store.lock(busy.folder):
         assert "which is running" in cli("runs", "one", "algorithm=irm", "--delete").err
     assert left() == 10 == len(list(Path("one").iterdir()))
+
+
+def test_a_queued_run_is_found_by_the_state_that_is_listed(monkeypatch):
+    first, second = (made_up(0.5, seed=seed, state="pending") for seed in range(2))
+    first.save(), second.save()
+    monkeypatch.setattr("dgbench.study.status.queued", lambda _: {second.run.id: "7_0"})
+    assert [dgbench.list_runs("runs", {"state": state}).seed.item() for state in ("pending", "queued")] == [0, 1]

@@ -189,6 +189,23 @@ def across_datasets(sheets: list[Sheet], ddof: int) -> list[Table]:
     return [_across(title, group, ddof) for (title, _), group in groups.items() if len(group) > 1]
 
 
+def _defaults(row: Row) -> dict[str, str]:
+    """The method's own settings that nobody typed."""
+    typed = {*row.records[0].run.request.given, "algorithm._version_"}
+    return {
+        key: text(value) for key, value in row.settings.items() if key.startswith("algorithm.") and key not in typed
+    }
+
+
+def _by_dataset(row: Row, sheets: list[Sheet]) -> set[str]:
+    """The keys that may follow from the dataset. A default with two values on one dataset was edited instead."""
+    keys = set(_defaults(row))
+    for sheet in sheets:
+        alike = [_defaults(other) for other in sheet.rows if other.algorithm == row.algorithm]
+        keys = {key for key in keys if len({values[key] for values in alike if key in values}) < 2}
+    return keys | {*BY_DATASET} - {*row.records[0].run.request.given}
+
+
 def _across(title: str, sheets: list[Sheet], ddof: int) -> Table:
     datasets = [sheet.names["dataset"] for sheet in sheets]
     budgets = "; ".join(dict.fromkeys(budget(sheet) for sheet in sheets))
@@ -198,9 +215,7 @@ def _across(title: str, sheets: list[Sheet], ddof: int) -> Table:
     lines: dict[tuple, dict[Sheet, Row]] = defaultdict(dict)
     for sheet in sheets:
         for row in sheet.rows:
-            run = row.records[0].run
-            by_dataset = {*BY_DATASET, *(key for key in run.settings if key.startswith("algorithm."))}
-            by_dataset -= {*run.request.given, "algorithm._version_"}
+            by_dataset = _by_dataset(row, sheets)
             key = (key_of({name: value for name, value in row.without(["dataset"]).items() if name not in by_dataset}),)
             lines[key if sheet not in lines[key] else (*key, row.variant)][sheet] = row
     for rows in lines.values():

@@ -1,7 +1,7 @@
 """Narrowing runs by the keys that they were made with."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from dgbench.datasets.names import name_key
@@ -9,7 +9,7 @@ from dgbench.errors import require, some
 from dgbench.keys import Training
 from dgbench.reporting.rows import LABELS, text
 from dgbench.rules import defaults_of
-from dgbench.run import target_name
+from dgbench.run import Run, target_name
 from dgbench.store import Record
 
 Where = Mapping[str, Any]
@@ -27,14 +27,12 @@ def equal(value: Any, wanted: Any) -> bool:
     return name_key(text(value)) == name_key(text(wanted))
 
 
-def _values(record: Record, key: str) -> list[Any]:
+def _values(run: Run, key: str) -> list[Any]:
     """What `key` may be given as, for this run. Empty if the run has no such key."""
-    run = record.run
     own: dict[str, list[Any]] = {
         "seed": [run.seed],
         "draw": [run.draw],
         "run": [run.id] if key == "run" else [],
-        "state": [record.live_state()] if key == "state" else [],
         "algorithm": [run.method],
         "target": [*run.targets, target_name(run.targets)],
         "sources": ["+".join(run.sources)],
@@ -57,12 +55,25 @@ def _options(wanted: Any) -> list[Any]:
     return [wanted, *str(wanted).removeprefix("[").removesuffix("]").split(",")]
 
 
-def matching(records: list[Record], where: Where | None, strict: bool = False) -> list[Record]:
+def _own_states(records: list[Record]) -> Iterable[str]:
+    return map(Record.live_state, records)
+
+
+def matching(
+    records: list[Record],
+    where: Where | None,
+    strict: bool = False,
+    states: Callable[[list[Record]], Iterable[str]] = _own_states,
+) -> list[Record]:
     """Commas give alternatives. Unless `strict`, a method's own key narrows only the methods that have it."""
     for key, wanted in (where or {}).items():
         if not strict and (key, wanted) in EVERYTHING:
             continue
-        options, values = _options(wanted), [_values(record, key) for record in records]
+        if key == "state":
+            values = [[state] for state in states(records)]
+        else:
+            values = [_values(record.run, key) for record in records]
+        options = _options(wanted)
         require(any(values), f"no run has the key '{key}'")
         owners = {record.run.method for record, found in zip(records, values, strict=True) if found}
         spared = not strict and key.startswith(("algorithm.", "averaging."))

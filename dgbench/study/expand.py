@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -54,7 +54,7 @@ class Study:
     parts: list[Part]
     runs: list[Run] = field(default_factory=list)  # under seed=auto, those so far
 
-    @property
+    @cached_property
     def datasets(self) -> dict[str, Dataset]:
         """By digest."""
         return {part.maker.dataset.catalog.digest: part.maker.dataset for part in self.parts}
