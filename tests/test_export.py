@@ -15,7 +15,7 @@ from dgbench.datasets.dataset import cast_of, dataset_of
 from dgbench.selection import kept
 from dgbench.training.evaluate import score
 
-RESNET = ("backbone=resnet18", "backbone.pretrained=false", "dataset.image_size=64", "steps=2", "precision=bf16")
+RESNET = ("backbone=resnet18", "backbone.pretrained=false", "dataset.image_size=32", "steps=2", "precision=bf16")
 
 
 @pytest.mark.parametrize(
