@@ -13,13 +13,12 @@ from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
-from speed import PEER, in_child, timed
+from speed import DGBENCH, PEER, in_child, timed
 
 from dgbench import load_results, store
 from dgbench.keys import Request
 from dgbench.places import data_dir
 
-DGBENCH = [sys.executable, "-m", "dgbench"]
 THEIR_NAMES = {"erm": "ERM", "groupdro": "GroupDRO", "irm": "IRM", "mldg": "MLDG", "vrex": "VREx", "ocr": "CORAL"}
 
 
@@ -42,9 +41,6 @@ def sweeps(folder: Path, arguments: argparse.Namespace) -> None:
     )
     show("A run of one step, in a study of 1,000", f"{(seconds(*study) - one) / 999:.3f} s")
     show("That study again, when finished", f"{seconds(*study):.1f} s")
-    seconds("algorithm=erm,irm", "steps=5", "seed=0,1,2", "results_dir=small")
-    for words in (["--help"], ["status", "small"], ["report", "small"]):
-        show(f"`dgbench {words[0]}`" + ", 24 runs" * (len(words) - 1), f"{seconds(*words):.2f} s")
     study = ("-cn", "demo", "seed=0", "workers=1", f"results_dir={folder}/planned")
     estimate = float(in_child(f"import dgbench; print(dgbench.plan_study(*{study[2:]}, study='demo').seconds)"))
     show("`plan` for `-cn demo seed=0`, and the real time", f"{estimate:.0f} s, {seconds(*study):.0f} s")

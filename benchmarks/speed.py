@@ -20,6 +20,7 @@ from dgbench.keys import Request
 from dgbench.places import data_dir
 from dgbench.reporting.domainbed_names import OWN, method_name
 
+DGBENCH = [sys.executable, "-m", "dgbench"]
 PEER = [sys.executable, str(Path(__file__).absolute().with_name("peer.py"))]
 THEIR_NAMES = {method_name(name): name for name in OWN}
 COLUMNS = [
@@ -185,7 +186,7 @@ def profile(overrides: list[str]) -> None:
 
 def in_child(call: str) -> str:
     """This process stays small, since a child's peak memory starts from its parent's."""
-    code = f"from pathlib import *; from speed import *; {call}"
+    code = f"from pathlib import *; from speed import *\n{call}"
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), os.getenv("PYTHONPATH", "")])
     }
@@ -217,7 +218,7 @@ def main() -> None:
             folder = Path(scratch)
             make_images(arguments.pacs, case, folder / "PACS")
             overrides = our_overrides(case, folder) + arguments.set
-            ours, theirs = timed([sys.executable, "-m", "dgbench", *overrides], folder, {}), Timing()
+            ours, theirs = timed([*DGBENCH, *overrides], folder, {}), Timing()
             if arguments.domainbed and case.algorithm in THEIR_NAMES:
                 theirs = time_peer(case, folder, arguments.domainbed, max(arguments.peer_periods, 1) * 300 + 1)
             least, step, rate = json.loads(in_child(f"profile({overrides!r})"))

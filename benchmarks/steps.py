@@ -1,4 +1,4 @@
-"""A warm training step of each method, beside DomainBed's class, with ResNet-18 and frozen batch norm.
+"""A training step of each method, beside DomainBed's class, with ResNet-18 and frozen batch norm.
 
 Both get a batch that is ready, so this leaves out reading, augmentation and evaluation. Run it on an idle machine.
 """
@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import io
 import json
+import math
 import sys
 import time
 import warnings
@@ -33,8 +34,15 @@ def per_step(step: Callable[[int], object], period: int) -> float:
             torch.cuda.synchronize()
         return (time.perf_counter() - start) / (count * period)
 
+    if not torch.cuda.is_available():
+        return periods(1)
     periods(1)
-    return periods(20 if torch.cuda.is_available() else 1)
+    return periods(20)
+
+
+def warmed(measure: Callable[[str], object], names: list[str]) -> list:
+    """The process is warmed up once, since a CPU's step takes seconds."""
+    return list(map(measure, [names[0], *names]))[1:]
 
 
 def ours(names: list[str], batch_size: int, size: int) -> None:
@@ -45,7 +53,8 @@ def ours(names: list[str], batch_size: int, size: int) -> None:
     from dgbench.training.setup import Setup
     from dgbench.training.update import train_step
 
-    def seconds(name: str) -> float:
+    def measure(name: str) -> tuple[float, float]:
+        """Seconds, and the share of them that a CPU spends in convolutions."""
         words = [
             "protocol=domainbed",
             "backbone=resnet18",
@@ -55,11 +64,15 @@ def ours(names: list[str], batch_size: int, size: int) -> None:
         ]
         words += [f"algorithm={method_name(name)}", f"batch_size={batch_size}", f"dataset.image_size={size}"]
         setup = Setup(expand([*words, "dataset.every=20"]).runs[0])
-        batch = setup.sampler.batch(0)
-        with threads(setup.threads):
-            return per_step(lambda step: train_step(setup.algorithm, replace(batch, step=step)), PERIODS.get(name, 1))
+        batch, period, on_cpu = setup.sampler.batch(0), PERIODS.get(name, 1), setup.device.type == "cpu"
+        with threads(setup.threads), torch.autograd.profiler.profile(enabled=on_cpu) as profile:
+            seconds = per_step(lambda step: train_step(setup.algorithm, replace(batch, step=step)), period)
+        if not on_cpu:
+            return seconds, math.nan
+        inside = sum(event.self_cpu_time_total for event in profile.key_averages() if "convolution" in event.key)
+        return seconds, inside / 1e6 / period / seconds
 
-    print(json.dumps(list(map(seconds, names))))
+    print(json.dumps(warmed(measure, names)))
 
 
 def theirs(names: list[str], batch_size: int, size: int, checkout: Path) -> None:
@@ -86,7 +99,7 @@ def theirs(names: list[str], batch_size: int, size: int, checkout: Path) -> None
 
     offline = patch("torchvision.models.resnet18", lambda **_: untrained())  # Fish builds one at every step
     with offline, contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
-        times = list(map(seconds, names))
+        times = warmed(seconds, names)
     print(json.dumps(times))
 
 
@@ -100,9 +113,9 @@ def main() -> None:
     shared = f"{arguments.names}, {arguments.batch_size}, {arguments.image_size}"
     calls = f"ours({shared})", f"theirs({shared}, {arguments.checkout!r})"  # apart, as dgbench tunes the allocator
     times = [json.loads(in_child(f"from steps import *; {call}")) for call in calls]
-    print("| Method | dgbench (s) | DomainBed (s) | Ratio |\n|:--|--:|--:|--:|")
-    for name, own, peer in zip(arguments.names, *times, strict=True):
-        print(f"| {method_name(name)} | {own:.3g} | {peer:.3g} | {peer / own:.1f} |")
+    print("| Method | dgbench (s) | DomainBed (s) | Ratio | In convolutions |\n|:--|--:|--:|--:|--:|")
+    for name, (own, share), peer in zip(arguments.names, *times, strict=True):
+        print(f"| {method_name(name)} | {own:.3g} | {peer:.3g} | {peer / own:.2f} | {share:.0%} |".replace("nan%", "–"))
 
 
 if __name__ == "__main__":
