@@ -14,7 +14,7 @@ def require(condition: object, message: str) -> None:
 
 
 def require_extra(module: str, extra: str, asked: str) -> None:
-    require(find_spec(module), f"{asked} needs {module}; install dgbench's extra for it: pip install '.[{extra}]'")
+    require(find_spec(module), f"{asked} needs {module}, which is an extra: pip install 'dgbench[{extra}]'")
 
 
 def unknown(kind: str, name: object, choices: Iterable[object]) -> UserError:

@@ -212,7 +212,7 @@ def test_a_missing_extra_is_named(module, extra, tiny, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
     clip._loaded_tower.cache_clear()
     (line,) = cli(*tiny, *SHORT, "tune=lora", fails=True).err.splitlines()
-    assert f"pip install '.[{extra}]'" in line
+    assert f"pip install 'dgbench[{extra}]'" in line
 
 
 @pytest.mark.slow
