@@ -24,7 +24,7 @@ COLUMNS = ["dataset", "algorithm", "target", "seed", "draw", "state", "score", "
 
 
 def _found(folder: str | Path, where: Where | None) -> list[Record]:
-    records = list(store.read_all(Path(folder).expanduser()))
+    records = store.read_all(Path(folder).expanduser())
     require(records, f"no runs in {folder}")
     return matching(records, where, strict=True, states=live_states)
 
@@ -47,6 +47,7 @@ def _frame(records: list[Record]) -> pd.DataFrame:
     return pd.DataFrame(list(lines.values()), columns=COLUMNS)
 
 
+@store.gc_paused()
 def list_runs(results: str | Path = store.RESULTS_DIR, where: Where | None = None) -> pd.DataFrame:
     """What `dgbench runs` shows."""
     return _frame(_found(results, where))

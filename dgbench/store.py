@@ -3,11 +3,12 @@
 docs/architecture.md gives the format.
 """
 
+import gc
 import io
 import math
 import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -174,20 +175,34 @@ def find(run: Run) -> Record:
     return Record(run, run.folder)
 
 
-def read_all(root: Path, others: dict[str, Callable[[Path], Record]] | None = None) -> Iterator[Record]:
+@contextmanager
+def gc_paused() -> Iterator[None]:
+    """Records hold millions of small lists and no cycles, and the collector would walk them again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@gc_paused()
+def read_all(root: Path, others: dict[str, Callable[[Path], Record]] | None = None) -> list[Record]:
     """Every run in a folder or an archive. `others` reads further kinds of folder, each known by a file's name."""
     readers: dict[str, Callable[[Path], Record]] = {RECORD: read, **(others or {})}
-    archives = [root] if root.is_file() else []
+    records, archives = [], [root] if root.is_file() else []
     for place, subfolders, files in os.walk(root, followlinks=True):
         subfolders[:] = [] if RECORD in files else sorted(name for name in subfolders if not name.startswith("."))
         for name in (name for name in readers if name in files):
-            yield from _unless_damaged(os.path.join(place, name), readers[name], Path(place))
+            records += _unless_damaged(os.path.join(place, name), readers[name], Path(place))
         if ARCHIVE in files:
             archives.append(Path(place, ARCHIVE))
     for archive in archives:
         for opened in _unless_damaged(archive, _open, archive):
             for path in (archive.parent / name for name in opened.namelist() if Path(name).name == RECORD):
-                yield from _unless_damaged(path, read, path.parent, archive)
+                records += _unless_damaged(path, read, path.parent, archive)
+    return records
 
 
 def _unless_damaged(path: str | Path, reader: Callable[..., Any], *arguments: Path) -> list[Any]:

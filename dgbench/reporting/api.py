@@ -10,13 +10,13 @@ from dgbench.keys import Request
 from dgbench.reporting import accuracy, details, latex, render
 from dgbench.reporting.data_notes import data_notes, has_uneven_classes
 from dgbench.reporting.layout import Table
-from dgbench.reporting.load import Results, gc_paused, load_records
+from dgbench.reporting.load import Results, load_records
 from dgbench.reporting.sheet import Sheet, View, sheets_of
 from dgbench.reporting.sites import sites
 from dgbench.reporting.verdicts import against_baseline
 from dgbench.reporting.where import Where
 from dgbench.selection import kept
-from dgbench.store import RESULTS_DIR, Record
+from dgbench.store import RESULTS_DIR, Record, gc_paused
 
 # Each table of one sheet: the follow-up whose runs it shows, and its maker.
 TABLES: dict[str, tuple[str | None, Callable[[Sheet, int, bool], Table | None]]] = {

@@ -1,8 +1,6 @@
 """Reading stored runs."""
 
-import gc
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -39,22 +37,9 @@ RUN_COLUMNS = [
 IMAGE_COLUMNS = ["step", "path", "domain", "split", "label", "predicted", "confidence"]
 
 
-@contextmanager
-def gc_paused() -> Iterator[None]:
-    """Records hold millions of small lists and no cycles, and the collector would walk them again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 def _read(root: Path) -> list[Record]:
     require(root.exists(), f"no runs in {root}: there is no such folder")
-    with gc_paused():
-        found = list(store.read_all(root, {domainbed.LOG: domainbed.read}))
+    found = store.read_all(root, {domainbed.LOG: domainbed.read})
     require(found, f"no runs in {root}")
     return found
 
@@ -95,6 +80,7 @@ def _finished(results: Results, where: Where | None) -> Iterator[tuple[Record, l
             yield record, [run.id, *names, followup, target_name(run.targets), run.seed, run.draw, record.state]
 
 
+@store.gc_paused()
 def load_results(results: Results = store.RESULTS_DIR, where: Where | None = None) -> pd.DataFrame:
     """One row per finished run, step, domain and split. `target` joins several with +, and accuracy is 0 to 1."""
     runs, blocks = [], []

@@ -54,8 +54,9 @@ def live_states(records: list[store.Record]) -> list[str]:
     return ["queued" if waits and state in ("pending", "interrupted") else state for state, waits in states]
 
 
+@store.gc_paused()
 def status(folder: Path) -> str:
-    records = list(store.read_all(folder))
+    records = store.read_all(folder)
     require(records, f"no runs in {folder}")
     try:
         states = live_states(records)
