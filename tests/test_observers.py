@@ -108,4 +108,4 @@ def test_a_tracker_that_fails_loses_no_run(failing, monkeypatch, capsys):
 def test_a_missing_client_gets_one_line(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "wandb", None)
     (line,) = cli(*SHORT, "tracker=wandb", fails=True).err.splitlines()
-    assert "'.[wandb]'" in line
+    assert "'dgbench[wandb]'" in line
