@@ -270,9 +270,8 @@ def download(words: list[str]) -> None:
     from dgbench.datasets.download import download
     from dgbench.places import data_dir
 
-    request = single_request(Composer([f"dataset={arguments.name}", *arguments.overrides], None, arguments.config_dir))[
-        1
-    ]
+    composer = Composer([f"dataset={arguments.name}", *arguments.overrides], None, arguments.config_dir)
+    _, request = single_request(composer)
     print(download(request.dataset, data_dir(request), arguments.origin))
 
 
