@@ -28,7 +28,7 @@ def colored(name: str, published: str, source: str) -> Figure:
     return Figure(f"ColoredMNIST, {name}", published, source, "colored_mnist_irm", command, "flipped")
 
 
-SHORT_CNN = "dataset=colored_mnist steps=101 eval_every=null"
+SHORT_CNN = "dataset=colored_mnist steps=501 eval_every=null"
 FIGURES = [
     colored("ERM", "17.1 ± 0.6", IRM),
     colored("IRM", "66.9 ± 2.5", IRM),
@@ -41,7 +41,7 @@ FIGURES = [
             "colored_mnist",
             SHORT_CNN,
             name,
-            "101 of 5,001 steps",
+            "501 of 5,001 steps",
         )
         for name, value in {"agree90": "71.7", "agree80": "72.9", "flipped": "10.0"}.items()
     ),
