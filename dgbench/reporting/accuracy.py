@@ -203,7 +203,7 @@ def _by_dataset(row: Row, sheets: list[Sheet]) -> set[str]:
     for sheet in sheets:
         alike = [_defaults(other) for other in sheet.rows if other.algorithm == row.algorithm]
         keys = {key for key in keys if len({values[key] for values in alike if key in values}) < 2}
-    return keys | {*BY_DATASET} - {*row.records[0].run.request.given}
+    return keys | set(BY_DATASET).difference(row.records[0].run.request.given)
 
 
 def _across(title: str, sheets: list[Sheet], ddof: int) -> Table:
