@@ -63,6 +63,29 @@ def test_export_asks_when_unsure_and_overwrites_nothing(cli):
     cli("export", records[0].folder, "--force")
 
 
+def exported_run(cli, *words):
+    cli("export", *words, "--force")
+    with safe_open("model.safetensors", "pt") as file:
+        return json.loads(file.metadata()["dgbench"])["origin"]["run"]
+
+
+def test_export_takes_the_words_that_a_report_takes(cli):
+    (plain,) = dgbench.run_study(*SHORT)
+    for other in ("averaging=ema", "tune=head", "optimizer=adamw", "metric=macro_f1"):
+        dgbench.run_study(*SHORT, other)
+    words = "averaging=none", "tune=full", "optimizer=adam", "metric=accuracy", "head=linear", "seed=auto"
+    assert exported_run(cli, *words) == plain.run.id
+    offered = cli("export", "--force", fails=True).err.splitlines()[1:]
+    assert len({exported_run(cli, *line.split()) for line in offered}) == len(offered) == 5
+
+
+def test_export_finds_the_fold_that_holds_a_site_out(cli):
+    make_tree("own", domains=[f"site{number:02}" for number in range(21)], images=3)
+    records = dgbench.run_study(*folder(), "steps=1")
+    (fold,) = [record.run for record in records if "site07" in record.run.targets]
+    assert len(fold.targets) > 1 and exported_run(cli, "target=site07") == fold.id
+
+
 def test_predict_names_what_it_cannot_use(cli):
     cli(*SHORT)
     cli("export")

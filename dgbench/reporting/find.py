@@ -10,7 +10,7 @@ from dgbench.errors import UserError, require
 from dgbench.reporting.cells import choose
 from dgbench.reporting.load import load_records
 from dgbench.reporting.rows import LABELS, Row, group_rows, text
-from dgbench.reporting.where import equal
+from dgbench.reporting.where import equal, takes
 from dgbench.run import Run, target_name
 from dgbench.selection import Choice, best_draw, best_step
 from dgbench.store import Record
@@ -34,13 +34,12 @@ def _options(records: list[Record]) -> list[Option]:
     return found
 
 
-def _matches(facts: Facts, run: Run, key: str, wanted: Any) -> bool:
-    """By the row's setting, the run's own value, or the word that it was asked for with."""
-    own = {"seed": run.seed, "draw": run.draw, "run": run.id} | run.values | {"algorithm": run.method}
-    if key not in facts and key not in own:
-        return text(wanted) == "null"
-    typed = key == "dataset" and f"{key}={wanted}" in (run.request.command or ())
-    return typed or any(key in values and equal(values[key], wanted) for values in (facts, own))
+def _narrowed(options: list[Option], key: str, wanted: Any) -> list[Option]:
+    """Those that `_offer` names by this very word, or else the runs that a report would take."""
+    if exact := [(facts, group) for facts, group in options if equal(facts.get(key), wanted)]:
+        return exact
+    found = [(facts, [record for record in group if takes(record.run, key, wanted)]) for facts, group in options]
+    return [(facts, group) for facts, group in found if group]
 
 
 def _offer(options: list[Option], has_current_data: Callable[[Run], bool]) -> str:
@@ -74,10 +73,12 @@ def find_choice(
 ) -> tuple[Choice, str]:
     """Of the runs that match, the lowest seed's best under the rule; and that rule."""
     records = [record for record in load_records(results) if record.finished and not record.run.followup]
+    options = _options([r for r in records if not r.run.is_pair and "origin" not in r.run.settings])
+    for key, wanted in where.items():
+        options = _narrowed(options, key, wanted)
     distinct: dict[tuple[str, ...], Option] = {}  # the default draw can be all that two rows have of a target
-    for facts, group in _options([r for r in records if not r.run.is_pair and "origin" not in r.run.settings]):
-        if group := [r for r in group if all(_matches(facts, r.run, key, value) for key, value in where.items())]:
-            distinct.setdefault(tuple(record.run.id for record in group), (facts, group))
+    for facts, group in options:
+        distinct.setdefault(tuple(record.run.id for record in group), (facts, group))
     options = list(distinct.values())
     asked = " ".join(f"{key}={value}" for key, value in where.items())
     require(options, f"no finished run in {results} matches {asked or 'this'}; train one first")

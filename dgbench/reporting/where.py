@@ -55,6 +55,14 @@ def _options(wanted: Any) -> list[Any]:
     return [wanted, *str(wanted).removeprefix("[").removesuffix("]").split(",")]
 
 
+def _any_equal(values: list[Any], options: list[Any]) -> bool:
+    return any(equal(value, option) for value in values for option in options)
+
+
+def takes(run: Run, key: str, wanted: Any) -> bool:
+    return (key, wanted) in EVERYTHING or _any_equal(_values(run, key), _options(wanted))
+
+
 def _own_states(records: list[Record]) -> Iterable[str]:
     return map(Record.live_state, records)
 
@@ -77,7 +85,7 @@ def matching(
         require(any(values), f"no run has the key '{key}'")
         owners = {record.run.method for record, found in zip(records, values, strict=True) if found}
         spared = not strict and key.startswith(("algorithm.", "averaging."))
-        matches = [any(equal(value, option) for value in found for option in options) for found in values]
+        matches = [_any_equal(found, options) for found in values]
         known = dict.fromkeys(text(found[0]) for found in values if found)
         require(
             any(matches),
