@@ -13,6 +13,7 @@ import tempfile
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import median
 from subprocess import PIPE, STDOUT
 from typing import Any, NamedTuple
 
@@ -37,13 +38,13 @@ COLUMNS = [
 
 @dataclass
 class Case:
-    """By default about 2 images are trained on per dataset image per evaluation; the full protocol has 2.7."""
+    """By default 2.7 images are trained on per dataset image per evaluation, as in the full protocol."""
 
     algorithm: str = "erm"
     backbone: str = "resnet18"
     every: int = 40  # of PACS's images, use every n-th
-    steps: int = 17
-    eval_every: int = 8
+    steps: int = 14
+    eval_every: int = 13
     batch_size: int = 32  # DomainBed hangs if a domain has fewer training images than this
     freeze_bn: bool = True
     precision: str = "auto"
@@ -52,17 +53,14 @@ class Case:
 
 
 CASES = {
-    "reference": Case(every=20, steps=31, eval_every=15),
+    "reference": Case(),
     "resnet50": Case(backbone="resnet50"),
-    # 2.7 images trained on per dataset image per evaluation, as in the full protocol
-    "protocol_mix": Case(steps=14, eval_every=13),
-    "resnet50_protocol_mix": Case(backbone="resnet50", steps=14, eval_every=13),
     "live_batch_norm": Case(freeze_bn=False),
-    "resnet50_live_batch_norm": Case(backbone="resnet50", steps=9, freeze_bn=False),
+    "resnet50_live_batch_norm": Case(backbone="resnet50", freeze_bn=False),
     "fp32": Case(precision="fp32"),
-    "vit": Case(backbone="vit_base_patch14_dinov2", every=160, steps=9, batch_size=8, pretrained=False),
+    "vit": Case(backbone="vit_base_patch14_dinov2", every=160, batch_size=8, pretrained=False),
     "evaluation": Case(every=10, steps=1, batch_size=1),
-    "photographs": Case(steps=9, enlarge=(2400, 1800)),
+    "photographs": Case(enlarge=(2400, 1800)),
     "start_up": Case(every=80, steps=1, batch_size=1),
     **{name: Case(name) for name in (*THEIR_NAMES, "mldg", "ocr", "mixstyle", "miro", "swad", "sagm")},
     "arm": Case("arm", batch_size=8),
@@ -196,6 +194,26 @@ def in_child(call: str) -> str:
     return child.stdout
 
 
+def measure(case: Case, arguments: argparse.Namespace) -> list[float]:
+    """The numbers under COLUMNS, and the peak rate."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        make_images(arguments.pacs, case, folder / "PACS")
+        overrides = our_overrides(case, folder) + arguments.set
+        ours, theirs = timed([*DGBENCH, *overrides], folder, {}), Timing()
+        if arguments.domainbed and case.algorithm in THEIR_NAMES:
+            theirs = time_peer(case, folder, arguments.domainbed, max(arguments.peer_periods, 1) * 300 + 1)
+        least, step, rate = json.loads(in_child(f"profile({overrides!r})"))
+    seconds = ours.seconds, theirs.seconds, theirs.seconds / ours.seconds
+    return [*seconds, ours.gigabytes, theirs.gigabytes, least / ours.seconds, step, rate]
+
+
+def row(name: str, numbers: list[float]) -> str:
+    *plain, share, step, _ = numbers
+    cells = [name, *(f"{value:.1f}" for value in plain), f"{share:.0%}", f"{step * 1e3:.3g}"]
+    return f"| {' | '.join(cells)} |".replace("nan", "–")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"default: all of {', '.join(CASES)}")
@@ -203,6 +221,7 @@ def main() -> None:
     parser.add_argument("--pacs", type=Path, default=data_dir(Request()) / "PACS", help="default: %(default)s")
     parser.add_argument("--protocol", action="store_true", help="all of PACS for 5,001 steps, which needs a GPU")
     parser.add_argument("--peer-periods", type=int, default=2, help="of 300 steps, that DomainBed is scaled from")
+    parser.add_argument("--repeats", type=int, default=1, help="follow each case's rows with their medians")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="an override for dgbench")
     arguments = parser.parse_args()
     if not any(arguments.pacs.glob("art_painting/*/*.jpg")):
@@ -214,18 +233,14 @@ def main() -> None:
     print(f"| {' | '.join(COLUMNS)} |\n|:--|{'--:|' * (len(COLUMNS) - 1)}")
     for name in arguments.cases or CASES:
         case = replace(CASES[name], **PROTOCOL) if arguments.protocol else CASES[name]
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch)
-            make_images(arguments.pacs, case, folder / "PACS")
-            overrides = our_overrides(case, folder) + arguments.set
-            ours, theirs = timed([*DGBENCH, *overrides], folder, {}), Timing()
-            if arguments.domainbed and case.algorithm in THEIR_NAMES:
-                theirs = time_peer(case, folder, arguments.domainbed, max(arguments.peer_periods, 1) * 300 + 1)
-            least, step, rate = json.loads(in_child(f"profile({overrides!r})"))
-        numbers = ours.seconds, theirs.seconds, theirs.seconds / ours.seconds, ours.gigabytes, theirs.gigabytes
-        cells = [name, *(f"{value:.1f}" for value in numbers), f"{least / ours.seconds:.0%}", f"{step * 1e3:.3g}"]
-        print(f"| {' | '.join(cells)} |".replace("nan", "–"), flush=True)
-    print(f"\nMatrix rate: the share of the measured peak, {rate / 1e9:,.0f} GFLOP/s, that the whole process reached.")
+        repeats = []
+        for _ in range(max(arguments.repeats, 1)):
+            repeats.append(measure(case, arguments))
+            print(row(name, repeats[-1]), flush=True)
+        if len(repeats) > 1:
+            print(row(f"{name}, medians", [median(column) for column in zip(*repeats, strict=True)]), flush=True)
+    peak = repeats[-1][-1] / 1e9
+    print(f"\nMatrix rate: the share of the measured peak, {peak:,.0f} GFLOP/s, that the whole process reached.")
 
 
 if __name__ == "__main__":
