@@ -28,7 +28,7 @@ def bar(items: Iterable[Any] | None, description: str, **options: Any) -> tqdm:
     """A progress bar. In a log file it is a plain line, at most one a minute."""
     if sys.stderr.isatty():
         return tqdm(items, desc=description, leave=False, delay=0.5, **options)
-    return _LogBar(items, desc=description, leave=False, delay=60, mininterval=60, maxinterval=600, ncols=0, **options)
+    return _LogBar(items, desc=description, leave=False, delay=60, mininterval=60, maxinterval=600, **options)
 
 
 def human_time(seconds: float) -> str:

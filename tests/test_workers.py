@@ -18,6 +18,7 @@ from test_sweeps import wait_for
 import dgbench
 from dgbench import machine, store
 from dgbench.launchers.gpus import free_gpu
+from dgbench.progress import bar
 from dgbench.study import local
 from dgbench.study.expand import expand
 from dgbench.study.preflight import preflight
@@ -130,3 +131,9 @@ def test_stopping_a_study_leaves_no_process_behind(stop):
         "Interrupted" in message and "Traceback" not in message and "Warning" not in message
     ), message
     wait_for(lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children), 10)
+
+
+def test_a_log_shows_progress_in_the_format_that_was_asked_for():
+    with bar(None, "study", total=4, bar_format="{n:.1f}/{total} runs") as progress:
+        progress.update(0.1 + 0.2)
+        assert str(progress) == "0.3/4 runs"
