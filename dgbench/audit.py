@@ -31,16 +31,17 @@ SHEET_ROWS = ("plain", "ordinary", "ordinary", "strong")
 
 def listing(catalog: Catalog) -> pd.DataFrame:
     """A row per file and finding. None of it depends on the seed."""
-    table = catalog.table.assign(path=catalog.names, number=catalog.pictures)
-    copies = table[table.duplicated("picture", keep=False) if "image" not in table else findings.copies(catalog)]
-    copies = copies.sort_values("number", kind="stable")
+    table = catalog.table.assign(path=catalog.names, number=catalog.pictures, apart=findings.copies(catalog))
+    copies = table[table.duplicated("picture", keep=False) if "image" not in table else table.apart]
+    copies = copies.sort_values("number", kind="stable").assign(detail="picture " + copies.picture.str[:8])
     groups, other_modes = table[findings.shared_groups(catalog)], table[table["mode"] != "RGB"]
     found = {
         "unreadable": catalog.damaged.assign(detail=catalog.damaged.fault),
         "left out": pd.DataFrame({"path": catalog.left_out, "detail": "not an image in a class folder"}),
         "truncated": table[table.truncated].assign(detail="read as far as it goes"),
         "not plain RGB": other_modes.assign(detail="mode " + other_modes["mode"]),
-        "copies of one picture": copies.assign(detail="picture " + copies.picture.str[:8]),
+        "copies of one picture": copies[copies.apart],
+        "copies within one group": copies[~copies.apart],
         "a group in several domains": groups.assign(detail="group " + groups.group),
     }
     return pd.concat([rows.assign(finding=name)[["finding", "path", "detail"]] for name, rows in found.items()])

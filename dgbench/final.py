@@ -88,7 +88,8 @@ def final_model(
     if compared := comparisons(sheets[0]):
         table.notes.append(answer(sheets[0], compared))
         say(table.notes[-1])
-    say(f"{row.label} has the best score. Training it on every image of {some(run.sources)}, for {step + 1:,} steps")
+    doing = "It has been trained" if store.find(run).finished else "Training it"
+    say(f"{row.label} has the best score. {doing} on every image of {some(run.sources)}, for {step + 1:,} steps")
     record = execute(run, wait=True)
     choice = kept(record) if record.state == "done" else None
     require(choice, f"the final run {record.state}: {record.cause}")

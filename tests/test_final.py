@@ -49,8 +49,9 @@ def test_the_final_model_is_of_the_data_as_it_is_now(cli):
     picture(77).save(tree / "b/cat/new.png")
     assert "repeat the comparison" in cli("final", fails=True).err
     cli(*folder())
-    cli("final")
+    assert "Training it on" in cli("final").err
     assert final_records()[0].run.images == 37
+    assert "has been trained on" in cli("final", "-o", "again.safetensors").err
 
 
 @pytest.mark.parametrize(

@@ -149,6 +149,18 @@ def test_copies_stay_on_one_side_and_audit_lists_all_for_any_seed(cli):
         }
 
 
+def test_audits_warning_and_its_listing_count_the_same_copies(cli):
+    tree = make_tree("own", images=20)
+    for name in ("000", "001"):
+        shutil.copy(tree / f"b/cat/{name}.png", tree / f"b/cat/{name} again.png")
+    files = sorted(tree.glob("*/*/*.png"))
+    groups = ["twice" if path.match("b/cat/000*") else str(path) for path in files]
+    columns = {"path": files, "domain": [p.parts[-3] for p in files], "label": [p.parts[-2] for p in files]}
+    pd.DataFrame(columns | {"group": groups}).to_csv("own.csv", index=False)
+    said = cli("audit", "dataset=csv", "dataset.path=own.csv").out
+    assert all(part in said for part in ("in 2 files", "copies of one picture: 2", "copies within one group: 2"))
+
+
 def test_a_benchmark_keeps_its_split_and_reports_its_leaks():
     tree = make_tree("data/TOY", images=10)
     for path in tree.glob("a/cat/*.png"):
