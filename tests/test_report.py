@@ -14,7 +14,9 @@ from support import ROOT, SHORT, folder, made_up, make_tree
 import dgbench
 from dgbench.reporting.api import NAMES
 from dgbench.reporting.domainbed_names import DATASETS
+from dgbench.reporting.figures import differences
 from dgbench.reporting.published import TITLES
+from dgbench.reporting.sheet import View, sheets_of
 from dgbench.store import FORMAT
 
 NASTY = ("a_b%c&d#$x$", "<script>alert(1)</script>", "=1+1", "[x]{\\y}^~|*")
@@ -215,6 +217,20 @@ def test_the_page_is_self_contained_and_the_figures_are_saved(cli):
     assert page.count("<script") == 1 and "&lt;script&gt;x" in page and page.count("<img") == 4
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
     assert [path.read_bytes()[:4] for path in Path("figures").iterdir()] == [b"%PDF"] * 4
+
+
+@pytest.mark.parametrize(("seeds", "arrows"), [(2, ["<", ">"]), (12, [])])
+def test_an_interval_that_leaves_the_figure_ends_in_arrows(seeds, arrows):
+    other = [
+        made_up(0.7 + seed / 100 + (-1) ** seed / 100, [target], seed, algorithm="irm")
+        for target in "abc"
+        for seed in range(seeds)
+    ]
+    (sheet,) = sheets_of(row(0.7, range(seeds)) + other, View())
+    (axes,) = differences(sheet).axes
+    ends = [line for line in axes.lines if line.get_marker() in ("<", ">")]
+    assert [line.get_marker() for line in ends] == arrows
+    assert [line.get_xdata()[0] for line in ends] == list(axes.get_xlim())[: len(arrows)]
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")

@@ -21,8 +21,8 @@ OTHERS = ("balanced_accuracy", "macro_f1")
 def metrics(sheet: Sheet, ddof: int) -> Table:
     names = {"accuracy": "Accuracy", "worst_domain": "Worst domain", **{name: METRICS[name].title for name in OTHERS}}
     caption = (
-        f"Percent, mean ± standard error over seeds; {budget(sheet)}. Worst domain is each seed's lowest target; "
-        "the others are averages over targets."
+        f"Percent, mean ± standard error over seeds; {budget(sheet)}. Worst domain is each seed's lowest accuracy "
+        "on a target; the others are averages over targets."
     )
     table = Table(f"Other metrics: {sheet.title}", caption, ["Algorithm", *names.values()])
     for row, cells in sheet.cells.items():

@@ -67,15 +67,18 @@ def differences(sheet: Sheet) -> Figure | None:
     axes.axvspan(-sheet.margin, sheet.margin, color="#e8e8e8", linewidth=0)
     axes.axvline(0, color="black", linewidth=0.6)
     keys = {}
+    reach = 3 * max(sheet.margin, *(abs(result.difference) for result in results.values()))  # two seeds give no bound
     for place, result in enumerate(results.values()):
         color, marker = VERDICTS[result.verdict]
         fill = "white" if result.verdict == "undecided" else color
         axes.plot([result.low, result.high], [place, place], color=color, linewidth=1)
+        for end, arrow in ((result.low, "<"), (result.high, ">")):
+            if abs(end) > reach:
+                axes.plot(np.sign(end) * reach, place, arrow, color=color, markersize=3, clip_on=False)
         (keys[result.verdict],) = axes.plot(
             result.difference, place, marker, color=color, markerfacecolor=fill, markersize=4
         )
     axes.set_yticks(range(len(results)), labels)
-    reach = 3 * max(sheet.margin, *(abs(result.difference) for result in results.values()))  # two seeds give no bound
     axes.set_xlim(np.clip(axes.get_xlim(), -reach, reach).tolist())
     axes.set(
         ylim=(len(results) - 0.5, -0.5),
