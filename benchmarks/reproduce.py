@@ -60,9 +60,7 @@ FIGURES = [
         "-cn quick backbone=clip_b16 head=text augment=none algorithm=clipood",
         short="frozen features",
     ),
-    Figure(
-        "PACS, ERM, ResNet-50", "85.5", DOMAINBED, "pacs_fast_resnet50", "-cn fast steps=200", short="1% of the images"
-    ),
+    Figure("PACS, ERM, ResNet-50", "85.5", DOMAINBED, "pacs_fast", "-cn fast", short="5% of the images"),
 ]
 
 
