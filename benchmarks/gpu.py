@@ -11,7 +11,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +23,7 @@ from speed import Case, our_overrides, time_peer, timed
 
 from dgbench.backbones.wrapper import batch_norms, plain_call
 from dgbench.errors import describe
+from dgbench.machine import cores
 from dgbench.study.expand import expand
 from dgbench.training.hardware import choose_device, describe_machine, seed_generators
 from dgbench.training.setup import Setup
@@ -28,7 +31,7 @@ from dgbench.training.trainer import Trainer
 
 ROOT = Path(__file__).parent.parent
 PACS = {"art_painting": 2048, "cartoon": 2344, "photo": 1670, "sketch": 3929}
-LEVERS = ("precision=auto", "precision=fp32", "data_on_device=true", "compile=true", "compile=cuda_graphs")
+LEVERS = ("precision=auto", "precision=fp32")
 LEAST_COSINE, PART_SECONDS = 0.98, 540
 
 
@@ -49,26 +52,29 @@ class Bench:
 
 def make_images(folder: Path, every: int) -> None:
     """Smooth noise, in PACS's numbers, size and formats."""
-    random = np.random.default_rng(0)
-    for domain, count in PACS.items():
-        for number in range(max(14, count // every)):
-            (place := folder / domain / f"class{number % 7}").mkdir(parents=True, exist_ok=True)
-            image = Image.fromarray(random.integers(256, size=(12, 12, 3), dtype=np.uint8)).resize((227, 227))
-            image.save(place / f"{number}.{'png' if domain == 'sketch' else 'jpg'}", compress_level=1)
+
+    def make(domain: str, number: int) -> None:
+        (place := folder / domain / f"class{number % 7}").mkdir(parents=True, exist_ok=True)
+        noise = np.random.default_rng([PACS[domain], number]).integers(256, size=(12, 12, 3), dtype=np.uint8)
+        name = f"{number}.{'png' if domain == 'sketch' else 'jpg'}"
+        Image.fromarray(noise).resize((227, 227)).save(place / name, compress_level=1)
+
+    with ThreadPoolExecutor(cores()) as pool:
+        for domain, count in PACS.items():
+            list(pool.map(partial(make, domain), range(max(14, count // every))))
 
 
 def tests(bench: Bench) -> Iterator[str]:
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=line", str(ROOT / "tests/test_gpu.py")]
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=line", f"--numprocesses={min(cores(), 8)}"]
+    command += [str(ROOT / "tests" / name) for name in ("test_gpu.py", "test_fused.py")]
     result = subprocess.run(command, capture_output=True, text=True, timeout=PART_SECONDS)
     lines = result.stdout.splitlines()[-30:] if result.returncode else result.stdout.splitlines()[-1:]
     yield "\n".join(["FAILED" if result.returncode else "Passed", "```", *lines, "```"])
 
 
 def _gradient(setup: Setup) -> torch.Tensor:
-    for _ in range(3):  # a CUDA graph is recorded, and only then replayed
-        setup.algorithm.zero_grad()
-        seed_generators(setup.device, 0)
-        setup.algorithm.backward(setup.sampler.batch(0))
+    seed_generators(setup.device, 0)
+    setup.algorithm.backward(setup.sampler.batch(0))
     return torch.cat(
         [weight.grad.flatten().double() for weight in setup.algorithm.parameters() if weight.grad is not None]
     )

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from dgbench.algorithms.base import Algorithm
 from dgbench.backbones.wrapper import Backbone
 from dgbench.pipeline.sampler import Batch
-from dgbench.speed import accelerate
+from dgbench.speed.accelerate import accelerate
 from dgbench.study.expand import expand
 from dgbench.training.hardware import seed_generators
 from dgbench.training.setup import Setup

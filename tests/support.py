@@ -20,6 +20,7 @@ from dgbench.keys import Request
 from dgbench.run import Run
 from dgbench.store import Record
 from dgbench.study.expand import expand
+from dgbench.training.hardware import seed_generators
 from dgbench.training.setup import Setup
 from dgbench.training.update import train_step
 
@@ -87,7 +88,7 @@ def flat(gradients):
 
 def gradient_after(setup, steps):
     for step in range(steps):
-        torch.manual_seed(step)
+        seed_generators(setup.device, step)
         train_step(setup.algorithm, setup.sampler.batch(step, strong=True))
     return flat(weight.grad for weight in setup.algorithm.backbone.parameters())
 

@@ -19,6 +19,7 @@ from support import (
 import dgbench
 from dgbench.datasets.dataset import cast_of, dataset_of
 from dgbench.selection import kept
+from dgbench.speed import replay
 from dgbench.store import Record
 from dgbench.study.session import Session
 from dgbench.training.evaluate import score
@@ -27,17 +28,31 @@ pytestmark = needs_gpu
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
-def test_a_gpu_starts_where_a_cpu_does(name):
+def test_a_gpu_starts_where_a_cpu_does(name, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)  # torch's default keeps 10 bits of a factor
     words = (*SHORT, f"algorithm={name}", "checkpoint_seconds=0")
     cpu, gpu = (dgbench.run_study(*words, f"device={device}", f"results_dir={device}")[0] for device in ("cpu", "cuda"))
     assert gpu.environment["device"] == "cuda" and gpu.training[0] == pytest.approx(cpu.training[0], abs=0.02)
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
-def test_bf16_gradients_agree_with_fp32_and_a_step_never_waits(name):
-    setup, exact = resnet(f"algorithm={name}"), resnet(f"algorithm={name}", "precision=fp32")
+def bf16_cosine(name, device):
+    words = f"algorithm={name}", f"device={device}", "head_steps=0"
     steps = 2 if name == "adrmx" else 1  # its discriminator goes first
-    assert torch.cosine_similarity(gradient_after(setup, steps), gradient_after(exact, steps), 0) > 0.98
+    return torch.cosine_similarity(
+        *(gradient_after(resnet(*words, f"precision={p}"), steps) for p in ("bf16", "fp32")), 0
+    )
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_bf16_gradients_agree_with_fp32(name):
+    # These take the signs of gradients, which any rounding flips near 0. A CPU's bf16 shows how much that costs.
+    least = bf16_cosine(name, "cpu") - 0.02 if name in ("andmask", "sandmask", "fish") else 0.98
+    assert bf16_cosine(name, "cuda") > least
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_a_step_never_waits(name):
+    setup = resnet(f"algorithm={name}", "head_steps=0")
     gradient_after(setup, 2)
     torch.cuda.set_sync_debug_mode("error")
     try:
@@ -76,10 +91,10 @@ def test_runs_give_back_their_memory():
     assert reserved_after("range(2,8)") < before + 100e6  # six runs' weights and moments are 800 MB
 
 
-@pytest.mark.parametrize("lever", ["compile=true", "compile=cuda_graphs", "data_on_device=true"])
-def test_a_gpu_lever_changes_no_result(lever):
-    words = (*SHORT, "algorithm=erm,ocr,mldg_first_order", "device=cuda")
-    for plain, fast in zip(
-        dgbench.run_study(*words), dgbench.run_study(*words, lever, "results_dir=fast"), strict=True
-    ):
-        assert fast.loss[-1] == pytest.approx(plain.loss[-1], abs=0.02)
+@pytest.mark.parametrize("name", ["erm", "ocr", "mldg", "mldg_first_order", "fish", "dann", "sagm"])
+def test_graphs_change_no_result(name, monkeypatch):
+    words = (*SHORT, *BF16_RESNET, f"algorithm={name}")
+    (replayed,) = dgbench.run_study(*words)
+    monkeypatch.setattr(replay, "MOST_SHAPES", 0)
+    (launched,) = dgbench.run_study(*words, "results_dir=launched")
+    assert replayed.loss == launched.loss and same_weights(weights_of(replayed), weights_of(launched))

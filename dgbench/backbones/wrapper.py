@@ -39,7 +39,7 @@ class Backbone(nn.Module):
             if name not in names:
                 raise unknown("stage", name, dict(net.named_children()))
         self.net, self.input_shape, self.stages, self.freeze_bn = net, tuple(input_shape), list(stages), freeze_bn
-        self.call: Call = plain_call  # speed.py puts a faster one here
+        self.call: Call = plain_call  # dgbench.speed puts a faster one here
         self.register_buffer("mean", mean)
         self.register_buffer("std", std)
         self.stage_shapes: list[torch.Size] = []  # without the batch dimension

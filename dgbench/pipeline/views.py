@@ -1,7 +1,7 @@
 """Views of a dataset's examples, as tensors on the training device."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from dgbench.pipeline.augment import augment, plan
 from dgbench.pipeline.cache import Images
 from dgbench.pipeline.parameters import Augmentation, Parameters
-from dgbench.pipeline.transfer import sent, staged, to_device
+from dgbench.pipeline.transfer import sent, staged
 
 Ready = Callable[[], Tensor]  # the host's work is done, and a call launches the device's
 
@@ -62,28 +62,12 @@ def gathered(pieces: Iterable[Tensor], total: int) -> Tensor:
     return result
 
 
-@lru_cache(maxsize=1)  # consecutive runs share it
-def _resident(images: Images, device: torch.device) -> dict[str, Tensor]:
-    fields, count = {}, len(images.shapes)
-    for name in ("plain", "canvas"):
-        fields[name] = torch.empty(count, *images.read(name, np.arange(1)).shape[1:], dtype=torch.uint8, device=device)
-        for rows in chunks(np.arange(count), 256):
-            fields[name][rows[0] : rows[-1] + 1] = torch.from_numpy(images.read(name, rows))
-    return fields
-
-
 class PixelViews(Views):
     def __init__(self, images: Images, size: int, augmentations: dict[str, Augmentation], device: torch.device):
         self.images, self.size, self.augmentations, self.device = images, size, augmentations, device
         self.chunk, self.worth_a_thread = chunk_size(size, device), device.type != "cpu" or size > 64
-        self.resident: dict[str, Tensor] = {}
-
-    def keep_on_device(self) -> None:
-        self.resident = _resident(self.images, self.device)
 
     def _pixels(self, field: str, rows: np.ndarray) -> Ready:
-        if self.resident:
-            return lambda: self.resident[field].index_select(0, to_device(rows, self.device))
         return partial(sent, staged(self.images.read(field, rows), self.device), self.device)
 
     def plain(self, rows: np.ndarray) -> Tensor:

@@ -70,9 +70,7 @@ class Setup:
             backbone = make_backbone(run, device, blank)
             bf16 = uses_bf16(run, backbone, device)
             self.algorithm = make_algorithm(run, device, backbone, blank)
-            self.views = pixels = pixel_views(run, self.dataset, device)
-            if run.request.data_on_device:
-                pixels.keep_on_device()
+            self.views = pixel_views(run, self.dataset, device)
         self.sampler = Sampler(
             views=self.views,
             labels=self.labels,
