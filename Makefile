@@ -1,15 +1,15 @@
 # Each target sets up .venv first. ARGS adds overrides: make pacs ARGS="backbone=resnet18 steps=300"
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN = $(VENV)/bin
 READY = $(VENV)/.installed
 STUDIES = demo quick fast spurious pacs officehome vlcs defaults domainbed adaptation robustness
 
-.PHONY: help install test test-slow test-oldest lint benchmark report speed parity reproduce gpu $(STUDIES)
+.PHONY: help install test test-slow lint benchmark report speed parity reproduce gpu $(STUDIES)
 
 help:
 	@echo "studies: benchmark $(STUDIES)"
-	@echo "others:  install test test-slow test-oldest lint report speed parity reproduce gpu"
+	@echo "others:  install test test-slow lint report speed parity reproduce gpu"
 
 install: $(READY)
 
@@ -46,9 +46,6 @@ test: $(READY)
 
 test-slow: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow $(ARGS)
-
-test-oldest: $(READY)
-	tests/oldest.sh $(BIN) $(PYTHON) $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

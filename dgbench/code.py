@@ -4,7 +4,7 @@ import ast
 import inspect
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -86,13 +86,37 @@ def sources(target: str) -> Sources:
     return found
 
 
-def version(component: Component) -> int | str:
+@cache
+def _text(source: bytes) -> str:
+    return ast.unparse(_plain(source))
+
+
+@cache
+def _text_in_python_3_12(source: bytes) -> str:
+    """Early releases of 3.12 and 3.13 chose an f-string's quotes without regard to the strings in its fields."""
+    quotes, stand_ins = "'\"", "\ufdd0\ufdd1"
+
+    class Hidden(ast.NodeTransformer):
+        def visit_Constant(self, node: ast.expr) -> ast.expr:
+            return ast.Name(ast.unparse(node).translate(str.maketrans(quotes, stand_ins)))
+
+        visit_JoinedStr = visit_Constant
+
+    tree = ast.parse(_text(source))
+    for node in reversed(list(ast.walk(tree))):  # inner ones first
+        if isinstance(node, ast.FormattedValue):
+            node.value = Hidden().visit(node.value)
+    return ast.unparse(tree).translate(str.maketrans(stand_ins, quotes))
+
+
+def version(component: Component, text: Callable[[bytes], str] = _text) -> int | str:
     inherited = getattr(locate(component.target), "version", 1)
     if is_built_in(component.target):
         return inherited
     digests = []
     for file, source in sources(component.target).files.items():
-        digests.append(now := digest(ast.unparse(_plain(source))))
+        digests.append(digest(text(source)))
+        now = digest(_text(source))
         require(_loaded.setdefault(file, now) == now, f"{file} changed after Python imported it; start Python again")
     return digest([inherited, sorted(digests), *map(digest_file, _named_files(component))])[:10]
 
@@ -111,6 +135,10 @@ def format_1_version(component: Component) -> int | str:
     return digest([inherited, sorted(map(digest_bytes, sources(component.target).files.values()))])[:10]
 
 
+def python_3_12_version(component: Component) -> int | str:
+    return version(component, _text_in_python_3_12)
+
+
 def ran_as_written(component: Component) -> bool:
     """Whether format 1's results for this code of a user's still stand."""
     texts = sources(component.target).files.values()
@@ -122,7 +150,7 @@ def is_unchanged(component: Component) -> bool:
     now = version(component)
     if isinstance(now, int):
         return isinstance(component.version, int) and component.version >= now
-    return component.version == now or component.version == format_1_version(component)
+    return component.version in (now, format_1_version(component), python_3_12_version(component))
 
 
 def require_unchanged(components: Iterable[Component]) -> None:

@@ -5,13 +5,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 import loky
 import psutil
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 CGROUP_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
@@ -36,7 +33,7 @@ def own_memory() -> int:
     return psutil.Process().memory_info().rss
 
 
-def ahead(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+def ahead[Item, Result](function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """An ordered map on other threads, which stay a few items ahead of the reader."""
     pool, waiting = ThreadPoolExecutor(threads), deque[Future[Result]]()
     try:

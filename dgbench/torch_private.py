@@ -37,7 +37,3 @@ def is_transformed(tensor: Tensor) -> bool:
     """Whether this runs under torch.func, forward-mode differentiation or batched gradients."""
     active = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
     return active or torch._C._functorch.is_legacy_batchedtensor(tensor)
-
-
-def cpu_has_bf16() -> bool:
-    return torch.cpu._is_avx512_bf16_supported()  # torch 2.9 has no torch.cpu.get_capabilities

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import ROOT, write_method
+from support import ROOT, SHORT, write_method
 
 import dgbench
 from dgbench import code
@@ -92,6 +92,24 @@ def test_own_code_that_ran_otherwise_than_written_is_not_taken_as_done():
     write_method("plain_code", "def loss(self, batch):\n    return {}")
     write_method("predicting_code", "def predict(self, x):\n    return -self(x)")
     assert [code.ran_as_written(Component(f"{name}_code.Method")) for name in ("plain", "predicting")] == [True, False]
+
+
+def test_own_code_that_ran_under_python_3_12_stays_done_and_exports(cli):
+    body = """
+        def loss(self, batch):
+            name = f"{'lo'}ss"
+            return {name: risks(self(batch.x), batch.y).mean()}
+    """
+    write_method("quoting", body)
+    words = (*SHORT, "algorithm=quoting")
+    (new,) = dgbench.run_study(*words, "results_dir=new")
+    with pytest.MonkeyPatch.context() as patch:  # as ast.unparse of 3.12.1 writes it
+        patch.setattr(code.version, "__defaults__", (lambda source: code._text(source).replace('"', "'"),))
+        (old,) = dgbench.run_study(*words)
+        cli("export")
+    (found,) = expand(words).runs
+    assert found.id == old.run.id != new.run.id and not expand(words).to_do()
+    assert dgbench.load_model("model.safetensors").classes == old.run.classes
 
 
 def test_a_published_archive_counts_as_done_and_opens_by_itself(cli):

@@ -41,8 +41,7 @@ def _config(model: str) -> Any:
 
 def needs_quick_gelu(model: str) -> bool:
     """Whether timm would build these weights with another activation than they were trained with."""
-    openai = model.startswith("vit_") and model.endswith(".openai")  # older releases of timm have no notes
-    return "quickgelu" not in model and (openai or "QuickGELU" in str(getattr(_config(model), "notes", "")))
+    return "quickgelu" not in model and "QuickGELU" in str(getattr(_config(model), "notes", ""))
 
 
 def _create(model: str, image_size: int, activation: str | None, pretrained: bool) -> nn.Module:

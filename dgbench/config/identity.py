@@ -82,12 +82,14 @@ class RunMaker:
             settings["split.digest"] = digest(parts)
         return settings
 
-    def format_1_versions(self) -> dict[str, Any]:
-        """How that format named the user's code, where its results still stand."""
+    def earlier_versions(self) -> list[tuple[str, int | str]]:
+        """How an earlier Python or format named the user's code, where its results still stand."""
         own = {group: part for group, part in self.blank.components.items() if not components.is_built_in(part.target)}
-        if not all(map(code.ran_as_written, own.values())):
-            return {}
-        return {f"{group}._version_": code.format_1_version(part) for group, part in own.items()}
+        namings = [code.python_3_12_version]
+        if all(map(code.ran_as_written, own.values())):
+            namings.append(code.format_1_version)
+        named = [(f"{group}._version_", naming(part)) for naming in namings for group, part in own.items()]
+        return [(key, name) for key, name in named if name != self.settings[key]]
 
     def _of_roles(self, roles: Roles) -> dict[str, Any]:
         """The row's settings. A pair of targets must agree with the single ones that it serves."""

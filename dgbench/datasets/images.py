@@ -14,7 +14,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from dgbench.errors import require
-from dgbench.machine import Item, Result, ahead, cores
+from dgbench.machine import ahead, cores
 
 MAX_MEGAPIXELS = 80
 # Pillow only recognises these, or hands them to another program.
@@ -171,7 +171,7 @@ def decoding(truncated: bool) -> Iterator[None]:
         ImageFile.LOAD_TRUNCATED_IMAGES = before
 
 
-def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def in_threads[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """An ordered parallel map that holds few results at a time."""
     formats()  # Pillow loads its plugins once, before the threads need them
     workers = min(cores(), 16)

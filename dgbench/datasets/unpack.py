@@ -26,10 +26,7 @@ def unpack_archive(archive: Path, into: Path) -> None:
         with tarfile.open(archive) as tar:
             members = [member for member in tar if member.isfile()]  # links are left out
             _check(tar.getnames(), sum(member.size for member in members), into)
-            for member in bar(members, "unpacking"):  # by hand, as extractall has no safe filter before Python 3.11.4
-                (path := into / member.name).parent.mkdir(parents=True, exist_ok=True)
-                with tar.extractfile(member) as content, path.open("wb") as copy:  # type: ignore[union-attr]
-                    shutil.copyfileobj(content, copy)
+            tar.extractall(into, bar(members, "unpacking"), filter="data")
     elif zipfile.is_zipfile(archive):
         with zipfile.ZipFile(archive) as file:
             _check(file.namelist(), sum(member.file_size for member in file.infolist()), into)

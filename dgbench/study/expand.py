@@ -128,7 +128,7 @@ def _stored(results_dir: str) -> list[Run]:
 
 def _as_the_folder_knows_it(maker: RunMaker, stored: Callable[[], list[Run]]) -> None:
     """A folder that has runs from before a change of identity goes on as it was, so that they stay finished."""
-    for key, name in maker.format_1_versions().items():
+    for key, name in maker.earlier_versions():
         if any(part.version == name for run in stored() for part in run.components.values()):
             maker.settings[key] = name
     if maker.settings["frozen"] and maker.dataset.config.own:

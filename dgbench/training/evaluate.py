@@ -70,7 +70,7 @@ def predict(
             order = np.random.default_rng(0).permutation(len(rows))  # rows may be sorted by class
             batches = np.array_split(rows[order], math.ceil(len(rows) / chunk))
             shuffled = gathered((model.predict(load(batch)) for batch in bar(batches, "evaluating")), len(rows))
-            logits.append(shuffled[order.argsort()])
+            logits.append(shuffled[torch.from_numpy(order.argsort())])
             restore(model, weights)
         return logits
 

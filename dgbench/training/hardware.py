@@ -15,7 +15,6 @@ import torch
 from dgbench.errors import require
 from dgbench.hashing import seed_hash
 from dgbench.rules import DEVICE, checked
-from dgbench.torch_private import cpu_has_bf16
 from dgbench.training.gpus import require_kernels, require_none_unused
 
 
@@ -40,7 +39,7 @@ def has_bf16(device: torch.device) -> bool:
     """In hardware. Emulated, it is slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type != "mps" and cpu_has_bf16()
+    return device.type != "mps" and torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 
 @cache
@@ -74,8 +73,7 @@ def seed_generators(device: torch.device, *key: int | str) -> None:
 
 @cache
 def describe_machine(device: torch.device) -> dict[str, Any]:
-    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)  # older releases of torch lack it
-    cpu = capabilities().get("cpu_name", platform.machine())
+    cpu = torch.cpu.get_capabilities().get("cpu_name", platform.machine())
     packages = {name: version(name) for name in ("dgbench", "torch", "timm", "numpy", "pillow")}
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else cpu
     return {"device": device.type, "hardware": hardware, "python": platform.python_version(), **packages}

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +20,6 @@ from dgbench.errors import UserError, describe
 from dgbench.files import write_bytes
 
 Weights = dict[str, Tensor]
-Kind = TypeVar("Kind")
 TORCHS_OWN = frozenset(vars(nn.Module()))
 MAX_DEPTH = 4  # of containers within an attribute
 
@@ -108,7 +107,7 @@ def _attributes(model: Algorithm) -> Iterator[tuple[str, Any]]:
                 yield from opened(f"{prefix}.{name}".lstrip("."), value, 0)
 
 
-def held(model: Algorithm, kind: type[Kind]) -> dict[str, Kind]:
+def held[Kind](model: Algorithm, kind: type[Kind]) -> dict[str, Kind]:
     """The optimizers, or schedulers, that a method holds anywhere, by name."""
     return {name: value for name, value in _attributes(model) if isinstance(value, kind)}
 
