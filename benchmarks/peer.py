@@ -1,7 +1,9 @@
 """Runs the DomainBed script named first, from the current folder, with stand-ins for two things that it would fetch."""
 
+import multiprocessing
 import runpy
 import sys
+from argparse import ArgumentParser
 from typing import Any
 from unittest.mock import Mock
 
@@ -22,7 +24,14 @@ class TimmDino(torch.nn.Module):
         return [(patches, prefix[:, 0]) for patches, prefix in layers]
 
 
+def without_help(*arguments: Any, add: Any = ArgumentParser.add_argument, help: str = "", **options: Any) -> Any:
+    """Python 3.14 refuses one of DomainBed's help texts."""
+    return add(*arguments, **options)
+
+
 if __name__ == "__main__":
+    ArgumentParser.add_argument = without_help  # type: ignore[method-assign,assignment]
+    multiprocessing.set_start_method("fork")  # as before Python 3.14; otherwise each worker would import torch anew
     for name in ("wilds", "wilds.datasets", "wilds.datasets.camelyon17_dataset", "wilds.datasets.fmow_dataset"):
         sys.modules[name] = Mock()
     vars(torch.hub)["load"] = TimmDino
