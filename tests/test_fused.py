@@ -124,6 +124,10 @@ def attacked(model, x):
     loss(model(x[0] + slope)).backward()
 
 
+def one_weight(model, x):
+    loss(model(x[0])).backward(inputs=[model.net.layer4[0].conv1.weight])
+
+
 def thawed(model, x):
     for part in (model.net.conv1, model.net.bn1, model.net.layer1):
         part.requires_grad_(False)
@@ -188,7 +192,7 @@ def under_anomaly_detection(model, x):
 
 
 REPLAYED = [one_pass, accumulated, passes_before_one_backward, more_shapes_than_are_recorded, retained, other_weights]
-REPLAYED += [attacked, thawed, second_derivative, batched_gradients, checkpointed, with_a_teacher]
+REPLAYED += [attacked, one_weight, thawed, second_derivative, batched_gradients, checkpointed, with_a_teacher]
 LEFT_PLAIN = [hooked, live_norm, replaced_layer, changed_stride, mapped, forward_mode, under_anomaly_detection]
 
 

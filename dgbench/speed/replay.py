@@ -38,7 +38,8 @@ class _Graphs:
 class _Recording:
     def __init__(self, graphs: _Graphs, function: Pure, inputs: Sequence[Tensor]) -> None:
         self.inputs = [tensor.detach().clone() for tensor in inputs]
-        leaves = [own.detach().requires_grad_(t.requires_grad) for own, t in zip(self.inputs, inputs, strict=True)]
+        self.needs = [tensor.requires_grad for tensor in inputs]
+        leaves = [own.detach().requires_grad_(needed) for own, needed in zip(self.inputs, self.needs, strict=True)]
         wanted = [leaf for leaf in leaves if leaf.requires_grad]
         self.slope = torch.ones_like(output := function(*leaves))
         torch.autograd.grad(output, wanted, self.slope)  # cuDNN chooses its kernels outside a graph
@@ -67,7 +68,7 @@ class _Replay(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, slope: Tensor) -> tuple:  # type: ignore[override]
-        recording, inputs, needs = ctx.recording, ctx.saved_tensors, ctx.needs_input_grad[3:]
+        recording, inputs, needs = ctx.recording, ctx.saved_tensors, ctx.recording.needs
         if (again := torch.is_grad_enabled()) or is_transformed(slope):  # a replay cannot be differentiated
             with torch.enable_grad():
                 views = [tensor.view_as(tensor) for tensor in inputs]  # one input may depend on another
