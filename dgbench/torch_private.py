@@ -3,8 +3,7 @@
 from types import SimpleNamespace
 
 import torch
-from torch import Tensor, nn
-from torch.autograd import forward_ad
+from torch import nn
 from torch.nn.modules import module as hooks
 from torch.nn.modules.batchnorm import _BatchNorm
 
@@ -14,7 +13,6 @@ each = SimpleNamespace(
     abs=torch._foreach_abs,
     add=torch._foreach_add,
     addcdiv=torch._foreach_addcdiv,
-    copy_=torch._foreach_copy_,
     mul=torch._foreach_mul,
 )
 
@@ -31,9 +29,3 @@ def has_hooks(module: nn.Module) -> bool:
         or hooks._global_backward_hooks
         or hooks._global_backward_pre_hooks
     )
-
-
-def is_transformed(tensor: Tensor) -> bool:
-    """Whether this runs under torch.func, forward-mode differentiation or batched gradients."""
-    active = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
-    return active or torch._C._functorch.is_legacy_batchedtensor(tensor)
