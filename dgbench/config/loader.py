@@ -1,7 +1,7 @@
 """Hydra, set up to find dgbench's configs and the user's, and the parts of its own config that dgbench honours."""
 
-import sys
 import warnings
+from argparse import ArgumentParser
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -146,12 +146,19 @@ def as_place(folder: str | Path) -> str:
 
 def hand_over(words: list[str]) -> None:
     """Let Hydra's own command line answer, for --info and shell completion."""
-    before, sys.argv = sys.argv, ["dgbench", *words]
-    try:
-        with search_path([]):
-            hydra.main(config_path=None, config_name="config", **VERSION_BASE)(_no_job)()
-    finally:
-        sys.argv = before
+    from unittest.mock import patch
+
+    add = ArgumentParser.add_argument
+
+    def without_help(*arguments: Any, help: object = None, **options: Any) -> object:
+        return add(*arguments, **options)  # Python 3.14 refuses one of Hydra 1.3's help texts
+
+    with (
+        patch("sys.argv", ["dgbench", *words]),
+        patch.object(ArgumentParser, "add_argument", without_help),
+        search_path([]),
+    ):
+        hydra.main(config_path=None, config_name="config", **VERSION_BASE)(_no_job)()
 
 
 def _no_job(config: DictConfig) -> None:
