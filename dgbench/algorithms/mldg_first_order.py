@@ -4,11 +4,11 @@ The gradient is the mean over pairs of domains of grad L_i(theta) + beta grad L_
 """
 
 import torch
+from torch import foreach
 from torch.func import functional_call
 
 from dgbench.algorithms.base import Algorithm, Batch, Task, Terms, add_gradients, random_cycle, trainable
 from dgbench.errors import require
-from dgbench.torch_private import each
 
 
 class FirstOrderMLDG(Algorithm):
@@ -24,10 +24,11 @@ class FirstOrderMLDG(Algorithm):
             inner = task.risks(self(batch.x[i]), batch.y[i]) / len(pairs)
             gradients = torch.autograd.grad(inner, weights, materialize_grads=True)
             with torch.no_grad():  # the first step of a fresh Adam
-                g = each.add(each.mul(gradients, len(pairs)), weights, alpha=task.weight_decay)
-                stepped = each.addcdiv(weights, g, each.add(each.abs(g), 1e-8), value=-task.lr)
+                g = foreach.add(foreach.mul(gradients, len(pairs)), weights, alpha=task.weight_decay)
+                stepped = foreach.addcdiv(weights, g, foreach.add(foreach.abs(g), 1e-8), value=-task.lr)
             named = {name: weight.requires_grad_() for name, weight in zip(theta, stepped, strict=True)}
             outer = self.beta * task.risks(functional_call(self, named, (batch.x[j],)), batch.y[j]) / len(pairs)
-            add_gradients(weights, each.add(gradients, torch.autograd.grad(outer, stepped, materialize_grads=True)))
+            after = torch.autograd.grad(outer, stepped, materialize_grads=True)
+            add_gradients(weights, foreach.add(gradients, after))
             total += inner.detach() + outer.detach()
         return {"loss": total}
