@@ -11,7 +11,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -22,6 +21,7 @@ from PIL import Image
 from speed import Case, our_overrides, time_peer, timed
 
 from dgbench.backbones.wrapper import batch_norms, plain_call
+from dgbench.datasets.images import in_threads
 from dgbench.errors import describe
 from dgbench.machine import cores
 from dgbench.study.expand import expand
@@ -59,9 +59,8 @@ def make_images(folder: Path, every: int) -> None:
         name = f"{number}.{'png' if domain == 'sketch' else 'jpg'}"
         Image.fromarray(noise).resize((227, 227)).save(place / name, compress_level=1)
 
-    with ThreadPoolExecutor(cores()) as pool:
-        for domain, count in PACS.items():
-            list(pool.map(partial(make, domain), range(max(14, count // every))))
+    for domain, count in PACS.items():
+        list(in_threads(partial(make, domain), range(max(14, count // every))))
 
 
 def tests(bench: Bench) -> Iterator[str]:

@@ -150,7 +150,8 @@ def is_unchanged(component: Component) -> bool:
     now = version(component)
     if isinstance(now, int):
         return isinstance(component.version, int) and component.version >= now
-    return component.version in (now, format_1_version(component), python_3_12_version(component))
+    earlier = (naming(component) for naming in (format_1_version, python_3_12_version))
+    return component.version == now or component.version in earlier
 
 
 def require_unchanged(components: Iterable[Component]) -> None:
