@@ -10,7 +10,7 @@ from torch import Tensor
 from dgbench.pipeline.augment import augment, plan
 from dgbench.pipeline.cache import Images
 from dgbench.pipeline.parameters import Augmentation, Parameters
-from dgbench.pipeline.transfer import sent, staged
+from dgbench.pipeline.transfer import overlapped, sent, staged
 
 Ready = Callable[[], Tensor]  # the host's work is done, and a call launches the device's
 
@@ -96,4 +96,4 @@ class PixelViews(Views):
                 result[part] = augment(canvas(), planned)
             return result
 
-        return finish
+        return partial(overlapped, finish, self.device)
