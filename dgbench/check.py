@@ -41,7 +41,7 @@ def predictions(trainer: Trainer) -> torch.Tensor:
     seed_generators(setup.device, 0)
     with trainer.averaged():
         return predict(
-            trainer.algorithm, setup.views.plain, [next(iter(setup.fold.scored.values()))], setup.views.chunk
+            trainer.algorithm, setup.views.plain_batches, [next(iter(setup.fold.scored.values()))], setup.views.chunk
         )[0]
 
 

@@ -59,10 +59,10 @@ class Model(nn.Module):
             with decoding(truncated=True):
                 return as_input(to_device(np.stack(list(in_threads(pixels, rows.tolist()))), self.device))
 
-        load, chunk, rows = from_files, chunk_size(self.size, self.device), np.arange(len(paths))
+        load, chunk, rows = partial(map, from_files), chunk_size(self.size, self.device), np.arange(len(paths))
         if self.extractor is not None:
-            table = outputs(self.extractor, from_files, rows, features.CHUNK)
-            load, chunk = partial(_rows_of, table), features.FeatureViews.chunk
+            table = outputs(self.extractor, load, rows, features.CHUNK)
+            load, chunk = partial(map, partial(_rows_of, table)), features.FeatureViews.chunk
         with threads(thread_count(self.run, self.algorithm)):
             return predict(self.algorithm, load, [rows], chunk)[0].cpu()
 

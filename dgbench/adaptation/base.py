@@ -49,7 +49,7 @@ class Adaptation:
 
     def logits(self, target: Target, sources: Sampler) -> Tensor:
         """Adapt the model, and predict every image of the target."""
-        return predict(self.model, target.views.plain, [target.rows], target.views.chunk)[0]
+        return predict(self.model, target.views.plain_batches, [target.rows], target.views.chunk)[0]
 
     def notes(self, target: Target) -> list[str]:
         """What the table should say of this result."""

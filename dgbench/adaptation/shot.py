@@ -56,7 +56,7 @@ class SHOT(Adaptation):
         for step in bar(range(self.steps), "adapting"):
             if step % math.ceil(self.steps / self.rounds) == 0:
                 with evaluating(model):
-                    z = outputs(model.features, target.views.plain, target.rows, target.views.chunk)
+                    z = outputs(model.features, target.views.plain_batches, target.rows, target.views.chunk)
                 labels = pseudo_labels(z, model.head(z))
             images = target.sample(self.batch_size)
             z, logits = features_and_logits(model, target.augmented(images))

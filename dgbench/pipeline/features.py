@@ -132,7 +132,7 @@ class FeatureViews(Views):
         """No view depends on another domain, or on the device."""
         pixels = self.source().pixels
         if view == "plain":
-            yield from map(pixels.plain, chunks(rows, CHUNK))
+            yield from pixels.plain_batches(chunks(rows, CHUNK))
         elif self.by_image:
             for part in chunks(rows, CHUNK):
                 yield pixels.with_parameters(view, part, self._drawn_by_image(view, part))()

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dgbench.machine import ahead
 from dgbench.pipeline.augment import augment, plan
 from dgbench.pipeline.cache import Images
 from dgbench.pipeline.parameters import Augmentation, Parameters
@@ -21,6 +22,9 @@ class Views:
 
     def plain(self, rows: np.ndarray) -> Tensor:
         raise NotImplementedError
+
+    def plain_batches(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
+        return map(self.plain, batches)
 
     def prepared(self, view: str, rows: np.ndarray, random: np.random.Generator) -> Ready:
         """Any thread may call this."""
@@ -72,6 +76,12 @@ class PixelViews(Views):
 
     def plain(self, rows: np.ndarray) -> Tensor:
         return as_input(self._pixels("plain", rows)())
+
+    def plain_batches(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
+        if self.device.type == "cpu":
+            return super().plain_batches(batches)
+        # A GPU scores a batch in half the time that one thread takes to read it.
+        return (as_input(pixels()) for pixels in ahead(partial(self._pixels, "plain"), batches, 3))
 
     def prepared(self, view: str, rows: np.ndarray, random: np.random.Generator) -> Ready:
         augmentation = self.augmentations[view]

@@ -52,7 +52,7 @@ class _Recording:
         self.output = output.detach()
 
     def run(self, inputs: Sequence[Tensor]) -> None:
-        foreach.copy_(self.inputs[1:], inputs[1:])
+        foreach.copy_(self.inputs[1:], list(inputs[1:]))
         self.inputs[0].copy_(inputs[0])
         self.forward()
 

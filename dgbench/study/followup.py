@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ def attacked_score(setup: Setup, rows: np.ndarray) -> tuple[Score, list[str]]:
     def attacked(part: np.ndarray) -> torch.Tensor:
         return attack.perturb(setup.views.plain(part), to_device(setup.labels[part], setup.device))
 
-    (logits,) = predict(setup.algorithm, attacked, [rows], setup.views.chunk, sample=setup.views.plain)
+    (logits,) = predict(setup.algorithm, partial(map, attacked), [rows], setup.views.chunk, setup.views.plain_batches)
     return score(logits, setup.labels[rows], setup.run.unseen), []
 
 

@@ -71,7 +71,9 @@ def probe(run: Run) -> Pace:
     def per_image(network: torch.nn.Module) -> float:
         with evaluating(network):
             rows = np.arange(views.chunk) % 64
-            return seconds_per_call(lambda: outputs(network, views.plain, rows, views.chunk), device) / views.chunk
+            return (
+                seconds_per_call(lambda: outputs(network, views.plain_batches, rows, views.chunk), device) / views.chunk
+            )
 
     extracted = 0.0
     if run.training.frozen:

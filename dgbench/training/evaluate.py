@@ -1,7 +1,7 @@
 """Scoring a model."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from dgbench.pipeline.views import at_fixed_size, chunks, gathered
 from dgbench.progress import bar
 from dgbench.training.state import restore, snapshot
 
-Load = Callable[[np.ndarray], Tensor]  # from rows to inputs
+Load = Callable[[Iterable[np.ndarray]], Iterator[Tensor]]  # from batches of rows to their inputs
 
 
 class Score(NamedTuple):
@@ -38,13 +38,10 @@ def evaluating(model: nn.Module) -> Iterator[None]:
             module.training = training
 
 
-def _in_chunks(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
-    return bar(chunks(rows, size), "evaluating", total=math.ceil(len(rows) / size))
-
-
 def outputs(function: Callable[[Tensor], Tensor], load: Load, rows: np.ndarray, chunk: int) -> Tensor:
     """Of a function that treats each image alone."""
-    return gathered((at_fixed_size(function, load(part), chunk) for part in _in_chunks(rows, chunk)), len(rows))
+    inputs = bar(load(chunks(rows, chunk)), "evaluating", total=math.ceil(len(rows) / chunk))
+    return gathered((at_fixed_size(function, x, chunk) for x in inputs), len(rows))
 
 
 def _predicts_each_alone(model: Algorithm, x: Tensor) -> bool:
@@ -63,13 +60,14 @@ def predict(
     One image is loaded to try the model on, by `sample` if `load` is costly or draws at random.
     """
     with evaluating(model):
-        if _predicts_each_alone(model, (sample or load)(parts[0][:1])):  # then they may share batches, which is faster
+        (image,) = (sample or load)([parts[0][:1]])
+        if _predicts_each_alone(model, image):  # then they may share batches, which is faster
             return list(outputs(model.predict, load, np.concatenate(parts), chunk).split(list(map(len, parts))))
         weights, logits = snapshot(model), []
         for rows in parts:
             order = np.random.default_rng(0).permutation(len(rows))  # rows may be sorted by class
             batches = np.array_split(rows[order], math.ceil(len(rows) / chunk))
-            shuffled = gathered((model.predict(load(batch)) for batch in bar(batches, "evaluating")), len(rows))
+            shuffled = gathered(map(model.predict, bar(load(batches), "evaluating", total=len(batches))), len(rows))
             logits.append(shuffled[torch.from_numpy(order.argsort())])
             restore(model, weights)
         return logits

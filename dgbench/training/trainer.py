@@ -77,7 +77,7 @@ class Trainer:
 
     def scores(self, parts: list[np.ndarray]) -> list[Score]:
         views = self.setup.views
-        logits = predict(self.algorithm, views.plain, parts, views.chunk)
+        logits = predict(self.algorithm, views.plain_batches, parts, views.chunk)
         return [
             score(piece, self.setup.labels[rows], self.run.unseen) for piece, rows in zip(logits, parts, strict=True)
         ]
