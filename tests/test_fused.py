@@ -7,7 +7,7 @@ import pytest
 import timm
 import torch
 import torch.nn.functional as F
-from support import flat
+from support import flat, needs_gpu
 from torch import nn
 from torch.autograd import forward_ad
 from torch.func import functional_call
@@ -247,3 +247,20 @@ def test_only_plain_resnets_are_fused(options, fuses, device):
     ours, used_graphs = gradients_of(one_pass, device, **options)
     assert_near(ours, gradients_of(one_pass, device, plain=True, **options)[0])
     assert used_graphs == fuses
+
+
+@needs_gpu
+@pytest.mark.parametrize(("name", "images", "size"), [("resnet50", 96, 224), ("resnet18", 7, 224), ("resnet50", 3, 33)])
+def test_what_lay_in_memory_changes_no_feature(name, images, size, device):
+    """torch gives cuDNN its unwritten output as a summand with the factor 0, and 0 times NaN would be NaN."""
+    model, _ = backbone(device, name, channels=(64, 128, 256, 512))
+    x = torch.rand(images, 3, size, size, device=device)
+
+    @torch.no_grad()
+    def after(filling):
+        torch.cuda.empty_cache()
+        blocks = [torch.full((n,), filling, dtype=torch.bfloat16, device=device) for n in [1 << 29] + [1 << 19] * 64]
+        del blocks
+        return model(x)
+
+    assert torch.equal(after(0.0), after(torch.nan))
