@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from support import ROOT, SHORT, folder, make_tree, one_run, resnet, write_files
@@ -77,6 +78,16 @@ def test_batches_are_read_on_other_threads_and_stay_the_same(monkeypatch):
     monkeypatch.setattr(setup.views.images, "read", lambda *rows: readers.add(threading.get_ident()) or read(*rows))
     for ours, plain in zip(setup.sampler.batches(range(3, 15), strong=True), expected, strict=True):
         torch.testing.assert_close(vars(ours), vars(plain), atol=0, rtol=0)
+    assert readers and threading.get_ident() not in readers
+
+
+def test_scored_images_are_read_on_other_threads_and_stay_the_same(monkeypatch):
+    make_tree("own")
+    views, readers = Setup(one_run(*folder(), "target=a", "dataset.image_size=72")).views, set()
+    batches = np.array_split(np.random.default_rng(0).permutation(len(views.images.shapes)), 10)
+    expected, read = list(map(views.plain, batches)), views.images.read
+    monkeypatch.setattr(views.images, "read", lambda *rows: readers.add(threading.get_ident()) or read(*rows))
+    torch.testing.assert_close(list(views.plain_batches(batches)), expected, atol=0, rtol=0)
     assert readers and threading.get_ident() not in readers
 
 

@@ -78,10 +78,10 @@ class PixelViews(Views):
         return as_input(self._pixels("plain", rows)())
 
     def plain_batches(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
-        if self.device.type == "cpu":
-            return super().plain_batches(batches)
-        # A GPU scores a batch in half the time that one thread takes to read it.
-        return (as_input(pixels()) for pixels in ahead(partial(self._pixels, "plain"), batches, 3))
+        read = partial(self._pixels, "plain")
+        return (
+            as_input(pixels()) for pixels in (ahead(read, batches, 3) if self.worth_a_thread else map(read, batches))
+        )
 
     def prepared(self, view: str, rows: np.ndarray, random: np.random.Generator) -> Ready:
         augmentation = self.augmentations[view]
