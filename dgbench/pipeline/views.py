@@ -11,7 +11,7 @@ from dgbench.machine import ahead
 from dgbench.pipeline.augment import augment, plan
 from dgbench.pipeline.cache import Images
 from dgbench.pipeline.parameters import Augmentation, Parameters
-from dgbench.pipeline.transfer import overlapped, sent, staged
+from dgbench.pipeline.transfer import sent, staged
 
 Ready = Callable[[], Tensor]  # the host's work is done, and a call launches the device's
 
@@ -106,4 +106,4 @@ class PixelViews(Views):
                 result[part] = augment(canvas(), planned)
             return result
 
-        return partial(overlapped, finish, self.device)
+        return finish
