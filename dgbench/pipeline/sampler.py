@@ -8,12 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgbench.machine import ahead
 from dgbench.pipeline.transfer import sent, staged
 from dgbench.pipeline.views import Views
 from dgbench.run import VIEWS
-
-READERS = 4  # threads; one would wait longer for a cold disk than a GPU takes for a step
 
 
 @dataclass(frozen=True)
@@ -94,6 +91,5 @@ class Sampler:
 
     def batches(self, steps: range, strong: bool = False) -> Generator[Batch, None, None]:
         """The same batches, read and planned ahead on other threads."""
-        prepare = partial(self._prepared, strong=strong)
-        for finish in ahead(prepare, steps, READERS) if self.views.worth_a_thread else map(prepare, steps):
+        for finish in self.views.in_advance(partial(self._prepared, strong=strong), steps):
             yield finish()

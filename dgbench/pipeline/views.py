@@ -14,11 +14,16 @@ from dgbench.pipeline.parameters import Augmentation, Parameters
 from dgbench.pipeline.transfer import sent, staged
 
 Ready = Callable[[], Tensor]  # the host's work is done, and a call launches the device's
+READERS = 4  # threads; one would wait longer for a cold disk than a GPU takes for a step
 
 
 class Views:
     chunk = 512  # how many examples to score at once
     worth_a_thread = False  # whether `prepared` takes long enough
+
+    def in_advance[Item, Result](self, prepare: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """An ordered map of the host's work, on other threads where that pays."""
+        return ahead(prepare, items, READERS) if self.worth_a_thread else map(prepare, items)
 
     def plain(self, rows: np.ndarray) -> Tensor:
         raise NotImplementedError
@@ -78,10 +83,7 @@ class PixelViews(Views):
         return as_input(self._pixels("plain", rows)())
 
     def plain_batches(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
-        read = partial(self._pixels, "plain")
-        return (
-            as_input(pixels()) for pixels in (ahead(read, batches, 3) if self.worth_a_thread else map(read, batches))
-        )
+        return (as_input(pixels()) for pixels in self.in_advance(partial(self._pixels, "plain"), batches))
 
     def prepared(self, view: str, rows: np.ndarray, random: np.random.Generator) -> Ready:
         augmentation = self.augmentations[view]
