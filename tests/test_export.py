@@ -19,7 +19,13 @@ RESNET = ("backbone=resnet18", "backbone.pretrained=false", "dataset.image_size=
 
 
 @pytest.mark.parametrize(
-    "words", [("algorithm=miro", "keep_weights=false"), ("algorithm=swad", "steps=12"), RESNET, ("protocol=frozen",)]
+    "words",
+    [
+        ("algorithm=miro", "keep_weights=false"),
+        ("algorithm=swad", "steps=12"),
+        pytest.param(RESNET, marks=pytest.mark.slow),  # most CPUs emulate bf16
+        ("protocol=frozen",),
+    ],
 )
 def test_an_exported_model_gives_the_recorded_scores(words, cli):
     make_tree("own", images=15)

@@ -30,9 +30,8 @@ def test_every_built_in_method_passes_check(name, cli):
     assert cli("check", f"algorithm={name}").out.count("ok  ") == 7
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] if name == "detached" else []) for name in BROKEN]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", BROKEN)
 def test_check_names_the_fault(name, cli):
     loss, check = BROKEN[name]
     write_method(name, f"def loss(self, batch):\n    return {{'loss': {loss}}}\n{COUNT}")

@@ -164,6 +164,7 @@ def test_bf16_keeps_the_head_in_fp32_and_the_gradients_direction():
     assert 0.98 < torch.cosine_similarity(*gradients, 0) < 1 - 1e-9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_a_step_never_reads_from_the_device(name):
     """The meta device holds no values, so anything that would make the host wait for a GPU raises there."""

@@ -25,6 +25,7 @@ def moved(*words):
     return {name for name, value in snapshot(trainer.algorithm).items() if not torch.equal(value, before[name])}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_under_tune_head_no_method_moves_the_backbone(name):
     names = moved("tune=head", f"algorithm={name}")
