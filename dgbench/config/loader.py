@@ -14,6 +14,7 @@ from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.object_type import ObjectType
 from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
 from hydra.plugins.search_path_plugin import SearchPathPlugin
@@ -25,7 +26,7 @@ from yaml import YAMLError
 from dgbench.components import allow_local_imports
 from dgbench.errors import UserError, require
 from dgbench.keys import DatasetConfig, Protocol, Request, Training
-from dgbench.places import config_dirs
+from dgbench.places import builtin, config_dirs
 from dgbench.rules import defaults_of
 
 SCHEMA = "dgbench_keys"  # the config that holds every key at its default
@@ -103,7 +104,8 @@ def is_under(key: str, parents: Sequence[str]) -> bool:
 class Loader:
     def __init__(self, more: Sequence[str] = ()) -> None:
         """`more` are further places to search, as Hydra writes them: file://DIR or pkg://MODULE."""
-        with search_path(more), hydra.initialize(config_path=None, job_name="dgbench", **VERSION_BASE):
+        # hydra.initialize would search every imported module for its caller.
+        with search_path(more), hydra.initialize_config_dir(str(builtin("conf")), "dgbench", **VERSION_BASE):
             self.hydra: ConfigLoader = GlobalHydra.instance().config_loader()
 
     def compose(self, name: str, words: Sequence[str]) -> DictConfig:
@@ -111,11 +113,13 @@ class Loader:
             warnings.filterwarnings("ignore", ".*Defaults list is missing `_self_`")  # last is what dgbench expects
             return self.hydra.load_configuration(name, list(words), RunMode.RUN)
 
-    def options(self, group: str) -> list[str]:
-        return self.hydra.get_group_options(group)
+    def options(self, group: str, kind: ObjectType = ObjectType.CONFIG) -> list[str]:
+        # get_group_options would copy all of Hydra's stored configs first.
+        sources = [source for source in self.hydra.get_sources() if source.is_group(group)]
+        return sorted({name for source in sources for name in source.list(group, kind)})
 
     def groups(self) -> list[str]:
-        return self.hydra.list_groups("")
+        return self.options("", ObjectType.GROUP)
 
     def files(self, name: str, words: Sequence[str]) -> list[str]:
         """The configs that go into a composition."""
