@@ -48,6 +48,7 @@ def test_the_targets_labels_change_no_adapted_weight(name):
     assert same_weights(weights, other) and labels.sum() != other_labels.sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LEARNERS)
 def test_ocr_at_weight_zero_is_the_host_method(name):
     make_tree("own")
@@ -106,6 +107,7 @@ def test_shots_terms():
     assert pseudo_labels(torch.tensor(z), torch.tensor(logits)).tolist() == second.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["fgsm", "bim", "pgd"])
 def test_attacks_stay_in_bounds_and_agree_with_foolbox(name):
     with warnings.catch_warnings(action="ignore"):
@@ -157,6 +159,7 @@ def test_the_studies_share_one_source_model_and_have_their_own_tables(cli):
         assert "pgd" in cli("report", "--table", "robustness", "--format", form).out
 
 
+@pytest.mark.slow
 def test_an_attack_runs_in_fp32_whatever_trained_the_model():
     words = (*SOURCE, "attack=fgsm", "attack.epsilon=0.25")
     (record,) = dgbench.run_study(*words, "precision=bf16")

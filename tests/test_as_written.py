@@ -45,6 +45,7 @@ def interrupted(*words, at=3):
     return dgbench.run_study(*words, "results_dir=cut")[0]
 
 
+@pytest.mark.slow
 def test_a_backbone_that_is_thawed_later_trains_and_stays_thawed_on_resuming():
     body = INIT + "    self.backbone.requires_grad_(False)\n"
     body += "def loss(self, batch):\n    if batch.step == 2:\n        self.backbone.requires_grad_()\n"
@@ -203,6 +204,7 @@ def test_an_optimizer_inside_another_resumes_exactly():
     assert interrupted(*SHORT, "algorithm=wrapped").loss == dgbench.run_study(*SHORT, "algorithm=wrapped")[0].loss
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "line", "cause"),
     [

@@ -105,6 +105,7 @@ def test_zero_shot_passes_over_the_images_once_and_trains_nothing(tiny, monkeypa
     assert passes == ["plain"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["domainbed", "frozen"])
 @pytest.mark.parametrize("tune", ["full", "head", "lora"])
 def test_a_text_head_starts_at_zero_shot_and_exports_alone(protocol, tune, tiny, cli, weights, monkeypatch):
@@ -169,6 +170,7 @@ def test_clipood_is_its_papers_loop(tiny, weights):
         torch.testing.assert_close(trainer.algorithm.head.weight, scale * text)
 
 
+@pytest.mark.slow
 def test_methods_with_a_recipe_stand_beside_erm_and_say_so(tiny):
     words = ("algorithm=erm,ermpp,clipood,zeroshot", "head=text", "target=a", "steps=10", "eval_every=10")
     records = dgbench.run_study(*tiny, *words)

@@ -35,6 +35,7 @@ def harm(request):
     return damage
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pattern", "protocol"),
     [
@@ -57,6 +58,7 @@ def test_a_damaged_cache_is_rebuilt(pattern, protocol, harm, capsys):
     )
 
 
+@pytest.mark.slow
 def test_a_damaged_checkpoint_starts_the_run_again(harm, capsys):
     session = Session(Record(run := one_run(*SHORT), run.folder, "running"))
     session.train(until=3)
@@ -66,6 +68,7 @@ def test_a_damaged_checkpoint_starts_the_run_again(harm, capsys):
     assert again.loss == whole.loss and "starts again" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_damaged_predictions_are_named_and_the_rest_is_reported(harm, cli):
     hurt, sound = dgbench.run_study(*SHORT, "algorithm=erm,vrex")
     harm(f"{hurt.folder}/predictions.npz")
@@ -75,6 +78,7 @@ def test_damaged_predictions_are_named_and_the_rest_is_reported(harm, cli):
     assert set(dgbench.load_predictions().run) == {sound.run.id}
 
 
+@pytest.mark.slow
 def test_damaged_weights_are_named_and_trained_again(harm, cli):
     (record,) = dgbench.run_study(*SHORT)
     before = {name: weight.clone() for name, weight in weights_of(record).items()}
@@ -93,6 +97,7 @@ def test_export_after_the_data_moved(cli):
     assert "Wrote" in cli("export", "dataset.path=new place").err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep", [True, False])
 def test_each_choice_that_export_offers_works_and_the_current_one_is_marked(keep, cli):
     tree = make_tree("my data", domains=("Leeds, UK", "b", "c"))

@@ -161,6 +161,7 @@ def test_bad_files_are_all_listed_and_skipped_only_on_request(tree, clean, cli):
     assert catalog_of(*folder(), "dataset.skip_damaged=true").digest == clean
 
 
+@pytest.mark.slow
 def test_awkward_domain_names(cli):
     names = ["Real_World", unicodedata.normalize("NFD", "café"), "Leeds, UK", "site [2] (new)", "007", "it's"]
     make_tree("my data, (é)", domains=names)

@@ -75,6 +75,7 @@ def exported_run(cli, *words):
         return json.loads(file.metadata()["dgbench"])["origin"]["run"]
 
 
+@pytest.mark.slow
 def test_export_takes_the_words_that_a_report_takes(cli):
     (plain,) = dgbench.run_study(*SHORT)
     for other in ("averaging=ema", "tune=head", "optimizer=adamw", "metric=macro_f1"):

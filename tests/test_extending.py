@@ -39,6 +39,7 @@ def test_check_names_the_fault(name, cli):
     assert output.out.count("FAILED") == 1 and check in output.err
 
 
+@pytest.mark.slow
 def test_check_finds_a_parameter_that_never_moves(cli):
     body = "def __init__(self, task, weight):\n    super().__init__(task)\n    self.weight = weight\n"
     body += "    self.optimizer = task.make_optimizer(self.parameters())\n    self.late = torch.nn.Linear(2, 2)\n"
@@ -47,6 +48,7 @@ def test_check_finds_a_parameter_that_never_moves(cli):
     assert output.out.count("FAILED") == 1 and "late.weight, late.bias never moved" in output.out
 
 
+@pytest.mark.slow
 def test_check_finds_state_that_weights_do_not_hold(cli):
     body = "def loss(self, batch):\n    self.shift = self.weight * torch.arange(10.0) / 99\n"
     body += f"    return {{'loss': {RISK}}}\n"
@@ -100,6 +102,7 @@ def test_a_users_config_beats_the_built_in_one():
     assert dgbench.run_study("algorithm=groupdro", *SHORT)[0].run.values["algorithm.eta"] == 7
 
 
+@pytest.mark.slow
 def test_averaging_combines_with_any_algorithm():
     plain, averaged = dgbench.run_study("algorithm=miro", "averaging=none,swad", "target=rot0", "steps=60", "lr=0.03")
     assert averaged.run.method == "miro+swad" and averaged.training == plain.training

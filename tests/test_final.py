@@ -26,6 +26,7 @@ def final_records():
     return [record for record in store.read_all(Path("results")) if record.run.training.final_step is not None]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["digits", "frozen", "fast", "tllib"])
 def test_the_winner_trains_on_every_image_for_the_chosen_length(protocol, cli):
     make_tree("own", domains="abcd", images=8)
@@ -54,6 +55,7 @@ def test_the_final_model_is_of_the_data_as_it_is_now(cli):
     assert "has been trained on" in cli("final", "-o", "again.safetensors").err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[] if name == "cnn" else pytest.mark.slow) for name in MODELS]
 )

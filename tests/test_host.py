@@ -43,6 +43,7 @@ def counted(*words):
     return operations
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "most"), [("erm", 260), ("mldg_first_order", 1600), ("mldg", 1550)])
 def test_the_operations_of_a_resnet_18_step(name, most):
     operations = counted(f"algorithm={name}")

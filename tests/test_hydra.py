@@ -43,6 +43,7 @@ def test_info_and_completion():
     assert answer.stdout.split() == ["algorithm=mldg", "algorithm=mldg_first_order"]
 
 
+@pytest.mark.slow
 def test_an_interpolation_sees_the_runs_own_values(cli):
     def values(*words):
         return [
@@ -75,6 +76,7 @@ hydra: {sweeper: {params: {seed: "3,4"}}}
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["here", "--config-dir", "searchpath", "study"])
 def test_an_experiment_from_any_place(how, tmp_path, cli):
     write_files({f"{'conf' if how == 'here' else 'far'}/experiment/mine.yaml": EXPERIMENT.lstrip()})

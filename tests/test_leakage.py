@@ -80,6 +80,7 @@ def patients(classes="xy"):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", ["xy", "xyz"])
 def test_patients_at_every_site_give_chance_and_every_format_says_what_was_set_aside(classes):
     rows = patients(classes)

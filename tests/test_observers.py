@@ -16,6 +16,7 @@ from dgbench.store import Record
 from dgbench.study.session import Session
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("word", ["protocol=digits", "protocol=tllib", "algorithm=swad", "adapt=tent", "attack=fgsm"])
 def test_predictions_give_the_tables_cells(word):
     dgbench.run_study(*SHORT, "target=rot0,rot60", "steps=20", "lr=0.1", word, "results_dir=runs")
@@ -96,6 +97,7 @@ def test_a_resumed_run_continues_its_curve(read, monkeypatch, tmp_path, capsys):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failing", ["__init__", "log", "close"])
 def test_a_tracker_that_fails_loses_no_run(failing, monkeypatch, capsys):
     methods = {name: lambda *arguments, **options: None for name in ("__init__", "log", "close")}

@@ -37,6 +37,7 @@ def own(path="own"):
     return "dataset=folder", f"dataset.path={path}", *SMALL
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tall", [False, True])
 def test_training_sees_the_ends_of_a_long_frame(tall):
     random = np.random.default_rng(0)
@@ -76,6 +77,7 @@ def eight_bits():
     return gray_tree("eight", lambda gray, _: gray.astype(np.uint8))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", [1, 4, 16, 64, 257])
 def test_any_depth_in_a_16_bit_file_gives_the_8_bit_picture(factor):
     assert np.array_equal(pixels_of(*gray_tree("deep", lambda gray, _: gray * factor)), pixels_of(*eight_bits()))
@@ -104,6 +106,7 @@ def with_hot_pixel(gray, site):
     return values
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("convert", "remedy"),
     [

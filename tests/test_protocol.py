@@ -95,6 +95,7 @@ def test_a_studys_value_beats_a_draw():
     assert {run.values["lr"] for run in runs} == {0.003} and len({run.values["batch_size"] for run in runs}) > 1
 
 
+@pytest.mark.slow
 def test_a_misspelt_key_in_a_study_is_refused():
     Path("sweeps").mkdir()
     Path("sweeps/mine.yaml").write_text("defaults: [demo, _self_]\nhydra: {sweeper: {params: {algorithm.wieght: 1}}}")

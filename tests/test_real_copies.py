@@ -72,6 +72,7 @@ def test_another_count_is_no_version(monkeypatch):
     assert "is not terraincognita" in opened("terraincognita", [4879, 9767, 4020, 6121], monkeypatch)[1][0]
 
 
+@pytest.mark.slow
 def test_domainnet_has_domainbeds_values_for_it():
     def runs(*words):
         return expand(["dataset=domainnet", "target=real", "draw=range(1,60)", *words], outline=True).runs
@@ -138,6 +139,7 @@ def test_a_forks_keys_show_and_separate_rows_unless_they_are_drawn():
     assert "model_type=ViT-S" in text and "resnet50" not in text and "Against ERM" in text
 
 
+@pytest.mark.slow
 def test_a_checkpoint_with_a_prefix(cli):
     words = ("backbone=resnet10t", "target=rot0", "backbone.weights=saved.pth")
     query, key = (timm.create_model("resnet10t").state_dict() for _ in range(2))

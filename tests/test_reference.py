@@ -59,6 +59,7 @@ def test_domain_weights_match():
         assert module.get_domain_weight(step["domains"]).tolist() == pytest.approx(step["weights_after"], abs=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("eta", "steps"), [(1e30, 50), (1.0, 100_000)])
 def test_domain_weights_stay_finite(eta, steps):
     module = AutomaticUpdateDomainWeightModule(3, eta, "cpu")

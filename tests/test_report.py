@@ -129,6 +129,7 @@ def test_the_table_across_datasets():
     assert table["mean"].tolist() == pytest.approx([61, 81, 71, float("nan"), 51, float("nan")], nan_ok=True)
 
 
+@pytest.mark.slow
 def test_the_printed_command_reruns_the_chosen_run(cli):
     make_tree("my data", domains=("Leeds, UK", "it's", "c"))
     cli(*folder("my data"), "algorithm=irm", "draw=1,2", "target=it's")
@@ -209,6 +210,7 @@ def test_latex_fits_a_column_and_a_page(nasty):
     assert compiled(dgbench.report(records + wide(*DATASETS["DomainNet"]), format="latex"))
 
 
+@pytest.mark.slow
 def test_the_page_is_self_contained_and_the_figures_are_saved(cli):
     make_tree("own", domains=NASTY[::2], classes=("$a^$", "<b>"))
     cli(*folder(), "algorithm=erm,vrex", "seed=0,1", "draw=0,1", "dataset.name=<script>x")
@@ -233,6 +235,7 @@ def test_an_interval_that_leaves_the_figure_ends_in_arrows(seeds, arrows):
     assert [line.get_xdata()[0] for line in ends] == list(axes.get_xlim())[: len(arrows)]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_in_a_browser_the_page_sorts_and_a_cell_leads_to_its_runs(nasty, tmp_path):
     # The policy turns any request into a console error.

@@ -34,6 +34,7 @@ def trained(monkeypatch):
     return done
 
 
+@pytest.mark.slow
 def test_decided_methods_stop_and_the_rest_go_on_after_an_interruption(trained, cli):
     plan = dgbench.plan_study(*WORDS)
     assert plan.to_do == 24 < plan.expected.to_do <= plan.greatest.to_do == 120 and "Greatest cost" in str(plan)
@@ -55,6 +56,7 @@ def test_it_needs_something_to_compare(cli):
     assert "needs a method to compare" in cli("seed=auto", "algorithm=irm", "target=none", fails=True).err
 
 
+@pytest.mark.slow
 def test_with_draws_each_seed_chooses_among_all_of_them():
     records = dgbench.run_study(*SHORT, "steps=2", "algorithm=vrex", "seed=auto", "max_seeds=6", "draw=0,1")
     assert len(records) == len(list(store.read_all(Path("results")))) == 24

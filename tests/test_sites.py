@@ -133,6 +133,7 @@ def many():
     return *write_manifest(rows, "path,domain,label"), *TINY
 
 
+@pytest.mark.slow
 def test_many_sites_take_few_folds_short_steps_and_a_short_report(many, cli):
     output = cli(*many, "algorithm=erm,groupdro", "seed=0,1")
     assert "30 domains are held out in 5 folds" in output.err and "20 runs" in output.err
@@ -148,6 +149,7 @@ def test_many_sites_take_few_folds_short_steps_and_a_short_report(many, cli):
     assert Setup(expand([*many, "domains_per_step=all"]).runs[0]).sampler.batch(0).y.shape == (24, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mldg", "mldg_first_order", "dann", "fishr", "mtl", "trm", "adrmx"])
 def test_a_method_with_state_for_each_domain_trains_on_some_at_a_time(name):
     (record,) = dgbench.run_study(f"algorithm={name}", "target=none", "domains_per_step=2", "steps=6", "batch_size=4")

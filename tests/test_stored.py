@@ -112,6 +112,7 @@ def test_own_code_that_ran_under_python_3_12_stays_done_and_exports(cli):
     assert dgbench.load_model("model.safetensors").classes == old.run.classes
 
 
+@pytest.mark.slow
 def test_a_published_archive_counts_as_done_and_opens_by_itself(cli):
     shutil.copy(ROOT / "results/published/digits_ocr/runs.zip", "runs.zip")
     assert "360 done, 0 to do" in cli("plan", "-cn", "robustness", "results_dir=.").out

@@ -144,6 +144,7 @@ def test_edited_code_gives_new_runs_and_a_new_row(cli):
     assert len(variants) == 2 and all(variant.startswith("code=") for variant in variants)
 
 
+@pytest.mark.slow
 def test_large_studies_keep_no_weights_unless_asked():
     words = ("steps=3", "eval_every=1", "batch_size=4", "seed=range(4)")
     records = dgbench.run_study(*words)
@@ -161,6 +162,7 @@ def test_the_full_study_is_counted_without_its_data():
     assert len(expand(["selection=leave-one-out"], "domainbed", outline=True).runs) == 10800
 
 
+@pytest.mark.slow
 def test_plan_launches_nothing_and_knows_what_is_done(cli):
     assert "4 runs: 0 done, 4 to do" in cli("plan", *SHORT[1:]).out and not Path("results").exists()
     cli(*SHORT)

@@ -82,6 +82,7 @@ def test_a_mistake_gets_one_line_before_training(words, message, cli):
     assert not Path("results").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mldg", "mldg_first_order"])
 def test_mldg_learns_from_two_sources_and_updates_batch_norm(name):
     (record,) = dgbench.run_study(f"algorithm={name}", "sources=[rot0,rot20]", "steps=50", "eval_every=49")
@@ -191,6 +192,7 @@ def test_a_step_never_reads_from_the_device(name):
     assert meta in {weight.grad.device for weight in model.backbone.parameters() if weight.grad is not None}
 
 
+@pytest.mark.slow
 def test_weights_from_a_file(cli):
     weights = timm.create_model("resnet18").state_dict()
     torch.save(weights, "good.pth")

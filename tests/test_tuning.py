@@ -42,6 +42,7 @@ def test_lora_moves_only_low_rank_additions_to_query_and_value():
     assert moved(*VIT, "tune=lora") == expected | {"head.weight", "head.bias"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backbone", [VIT, RESNET, ["backbone=mlp"]])
 def test_lora_starts_as_the_plain_network(backbone):
     plain, adapted = (Setup(one_run(*SHORT, *backbone, *more)) for more in ([], ["tune=lora", "lora_rank=3"]))
