@@ -31,7 +31,7 @@ from dgbench.training.trainer import Trainer
 
 ROOT = Path(__file__).parent.parent
 PACS = {"art_painting": 2048, "cartoon": 2344, "photo": 1670, "sketch": 3929}
-LEVERS = ("precision=auto", "precision=fp32", "compile=true", "compile=cuda_graphs")
+LEVERS = ("precision=auto", "precision=fp32")
 LEAST_COSINE, PART_SECONDS = 0.98, 540
 
 
@@ -65,17 +65,15 @@ def make_images(folder: Path, every: int) -> None:
 
 def tests(bench: Bench) -> Iterator[str]:
     command = [sys.executable, "-m", "pytest", "-q", "--tb=line", f"--numprocesses={min(cores(), 8)}"]
-    command += [str(ROOT / "tests/test_gpu.py")]
+    command += [str(ROOT / "tests" / name) for name in ("test_gpu.py", "test_fused.py")]
     result = subprocess.run(command, capture_output=True, text=True, timeout=PART_SECONDS)
     lines = result.stdout.splitlines()[-30:] if result.returncode else result.stdout.splitlines()[-1:]
     yield "\n".join(["FAILED" if result.returncode else "Passed", "```", *lines, "```"])
 
 
 def _gradient(setup: Setup) -> torch.Tensor:
-    for _ in range(3):  # a CUDA graph is recorded, and only then replayed
-        setup.algorithm.zero_grad()
-        seed_generators(setup.device, 0)
-        setup.algorithm.backward(setup.sampler.batch(0))
+    seed_generators(setup.device, 0)
+    setup.algorithm.backward(setup.sampler.batch(0))
     return torch.cat(
         [weight.grad.flatten().double() for weight in setup.algorithm.parameters() if weight.grad is not None]
     )

@@ -155,6 +155,7 @@ def profile(overrides: list[str]) -> None:
     from torch.nn.functional import conv2d
     from torch.utils.flop_counter import FlopCounterMode
 
+    from dgbench.backbones.wrapper import plain_call
     from dgbench.study.expand import expand
     from dgbench.study.probe import probe, seconds_per_call
     from dgbench.training.setup import Setup
@@ -162,6 +163,8 @@ def profile(overrides: list[str]) -> None:
     run = expand(overrides).runs[0]
     setup = Setup(run.changed({"batch_size": 2}))
     model, batch = setup.algorithm, setup.sampler.batch(0, strong=True)
+    if setup.device.type == "cuda":  # the counter knows neither fused kernels nor graphs
+        model.backbone.call = plain_call
     with FlopCounterMode(display=False) as training:
         model.update(batch)
     with FlopCounterMode(display=False) as scoring:

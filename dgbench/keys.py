@@ -163,7 +163,6 @@ class Request:
     device: str = key("auto", DEVICE)
     workers: int | str = key("auto", or_words(whole(1), "auto"))
     threads: int | None = key(None, optional(whole(1)))
-    compile: bool | str = key(False, one_of(True, False, "cuda_graphs"))
     results_dir: str = key("results/runs", PATH)
     data_dir: str | None = key(None, optional(PATH))
     cache_dir: str | None = key(None, optional(PATH))

@@ -19,6 +19,7 @@ from support import (
 import dgbench
 from dgbench.datasets.dataset import cast_of, dataset_of
 from dgbench.selection import kept
+from dgbench.speed import replay
 from dgbench.store import Record
 from dgbench.study.session import Session
 from dgbench.training.evaluate import score
@@ -90,10 +91,10 @@ def test_runs_give_back_their_memory():
     assert reserved_after("range(2,8)") < before + 100e6  # six runs' weights and moments are 800 MB
 
 
-@pytest.mark.parametrize("lever", ["compile=true", "compile=cuda_graphs"])
-def test_a_gpu_lever_changes_no_result(lever):
-    words = (*SHORT, "algorithm=erm,ocr,mldg_first_order", "device=cuda")
-    for plain, fast in zip(
-        dgbench.run_study(*words), dgbench.run_study(*words, lever, "results_dir=fast"), strict=True
-    ):
-        assert fast.loss[-1] == pytest.approx(plain.loss[-1], abs=0.02)
+@pytest.mark.parametrize("name", ["erm", "ocr", "mldg", "mldg_first_order", "fish", "dann", "sagm"])
+def test_graphs_change_no_result(name, monkeypatch):
+    words = (*SHORT, *BF16_RESNET, f"algorithm={name}")
+    (replayed,) = dgbench.run_study(*words)
+    monkeypatch.setattr(replay, "MOST_SHAPES", 0)
+    (launched,) = dgbench.run_study(*words, "results_dir=launched")
+    assert replayed.loss == launched.loss and same_weights(weights_of(replayed), weights_of(launched))

@@ -1,6 +1,5 @@
 """What the host does for a step, which is what would hold a fast GPU back."""
 
-import functools
 import importlib
 import threading
 from collections import Counter
@@ -14,7 +13,6 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from dgbench.algorithms.second_order import twice_differentiable
-from dgbench.speed import accelerate
 from dgbench.store import Record
 from dgbench.study.session import Session
 from dgbench.training.setup import Setup
@@ -112,12 +110,10 @@ def test_a_checkpoint_is_written_beside_the_next_step_and_holds_the_earlier_one(
 
 @pytest.mark.slow
 def test_make_gpu_runs_all_its_logic_on_a_cpu(monkeypatch):
-    """The peer is a script that prints as DomainBed does, and compiling is left to a backend that only traces."""
+    """The peer is a script that prints as DomainBed does."""
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    gpu, compile = importlib.import_module("gpu"), torch.compile
+    gpu = importlib.import_module("gpu")
     write_files({"peer/domainbed/scripts/train.py": "import time\nprint('0 step')\ntime.sleep(0.1)\nprint('1 step')"})
-    monkeypatch.setattr(torch, "compile", lambda function, mode: compile(function, backend="eager"))
-    monkeypatch.setattr(accelerate, "_compiled_call", functools.cache(accelerate._compiled_call.__wrapped__))
     monkeypatch.setattr("sys.argv", ["gpu.py", "--rehearse", "--domainbed", "peer"])
     with pytest.raises(SystemExit) as stop:
         gpu.main()

@@ -277,17 +277,3 @@ def test_the_penalties_defeat_the_spurious_colour():
     target = dgbench.table(records, selection="oracle").query("target == 'flipped'").set_index("algorithm")["mean"]
     assert target["vrex"] > target["erm"] + 40 and target["irm"] > target["erm"] + 20
     assert all(record.curve(name, "out")[-1] > 0.6 for record in records for name in record.run.sources)
-
-
-@pytest.mark.slow
-def test_one_compilation_serves_many_runs_and_changes_no_result(monkeypatch):
-    graphs, compile = [], torch.compile
-
-    def backend(graph, inputs):
-        graphs.append(graph)
-        return graph.forward
-
-    monkeypatch.setattr(torch, "compile", lambda function, mode: compile(function, backend=backend))
-    words = (*SHORT, "algorithm=erm,irm,mixstyle,mldg", "seed=0,1")
-    plain, compiled = dgbench.run_study(*words), dgbench.run_study(*words, "compile=true", "results_dir=compiled")
-    assert len(graphs) == 1 and [record.loss for record in plain] == [record.loss for record in compiled]

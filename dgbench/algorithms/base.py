@@ -20,7 +20,6 @@ class Algorithm(nn.Module):
     version = 1  # a built-in method raises this when its results change
     trains = True  # if not, it is scored as it was built
     strong_view = False  # whether batches carry `x_strong`
-    second_order = False  # whether it differentiates through a gradient, which compiled code cannot
     restart_step: int | None = None  # the optimizers and their schedule start afresh at this step
     full_objective = 0  # tables flag a model that was chosen before this step
 

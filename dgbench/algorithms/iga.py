@@ -8,8 +8,6 @@ from dgbench.errors import require
 
 
 class IGA(Algorithm):
-    second_order = True
-
     def __init__(self, task: Task, penalty_weight: float) -> None:
         super().__init__(task)
         require(task.domains_per_step >= 2, "iga needs two source domains or more")

@@ -10,8 +10,6 @@ from dgbench.errors import require
 
 
 class MLDG(Algorithm):
-    second_order = True
-
     def __init__(self, task: Task, beta: float, inner_lr: float, meta_test_domains: int) -> None:
         """A negative `meta_test_domains` means all but that many."""
         super().__init__(task)

@@ -1,5 +1,8 @@
 """Sending an array to the training device."""
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -20,3 +23,19 @@ def sent(tensor: Tensor, device: torch.device) -> Tensor:
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     return sent(staged(array, device), device)
+
+
+@cache
+def _second_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
+
+
+def overlapped(launch: Callable[[], Tensor], device: torch.device) -> Tensor:
+    """For work that starts from the host's data. A GPU does it in the gaps of what is queued before it."""
+    if device.type != "cuda":
+        return launch()
+    with torch.cuda.stream(second := _second_stream(device)):
+        result = launch()
+    (main := torch.cuda.current_stream(device)).wait_stream(second)
+    result.record_stream(main)
+    return result

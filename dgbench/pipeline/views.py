@@ -11,7 +11,7 @@ from dgbench.machine import ahead
 from dgbench.pipeline.augment import augment, plan
 from dgbench.pipeline.cache import Images
 from dgbench.pipeline.parameters import Augmentation, Parameters
-from dgbench.pipeline.transfer import sent, staged
+from dgbench.pipeline.transfer import overlapped, sent, staged
 
 Ready = Callable[[], Tensor]  # the host's work is done, and a call launches the device's
 READERS = 4  # threads; one would wait longer for a cold disk than a GPU takes for a step
@@ -108,4 +108,4 @@ class PixelViews(Views):
                 result[part] = augment(canvas(), planned)
             return result
 
-        return finish
+        return partial(overlapped, finish, self.device)

@@ -1,8 +1,6 @@
 """The small levers, and the choice among all of them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import torch
@@ -10,7 +8,7 @@ from torch import Tensor, nn
 
 from dgbench.backbones.wrapper import Backbone, Call, plain_call
 from dgbench.speed.folding import FoldedNorms, is_watched
-from dgbench.torch_private import has_hooks
+from dgbench.speed.fused import FusedResNet, can_fuse, layout
 
 
 @dataclass(frozen=True)
@@ -48,34 +46,17 @@ class ClassTokenLast:
             del mlp.forward
 
 
-@cache
-def _compiled_call(mode: str) -> Callable[[nn.Module, Tensor], Tensor]:
-    """One function for all networks, so that later runs of the same shape reuse the first one's kernels."""
-    return torch.compile(plain_call, mode=mode)
-
-
-@dataclass(frozen=True)
-class Compiled:
-    inner: Call  # for evaluation, which an exported model must repeat, and under hooks, which compiled code misses
-    mode: str
-
-    def __call__(self, net: nn.Module, x: Tensor) -> Tensor:
-        if not net.training or any(map(has_hooks, net.modules())):
-            return self.inner(net, x)
-        return _compiled_call(self.mode)(net, x).clone()  # a CUDA graph writes over its last output
-
-
-def accelerate(backbone: Backbone, *, bf16: bool, built_in: bool = False, compile: bool | str = False) -> None:
+def accelerate(backbone: Backbone, *, bf16: bool, built_in: bool = False) -> None:
     """Choose the levers for a backbone that lies on its device. One that is not `built_in` may be wired in any way."""
     net: Any = backbone.net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     kind = f"{type(net).__module__}.{type(net).__name__}"  # timm is slow to import
     call: Call = plain_call
     if built_in and backbone.freeze_bn and kind == "timm.models.resnet.ResNet":
         call = FoldedNorms(call)
+        if bf16 and can_fuse(net):
+            call = FusedResNet(call, layout(net))
     if built_in and kind == "timm.models.vision_transformer.VisionTransformer" and hasattr(net.blocks[-1], "mlp"):
         call = ClassTokenLast(call)
-    if compile:
-        call = Compiled(call, "reduce-overhead" if compile == "cuda_graphs" else "default")
     if bf16:
         call = InBf16(call)
     if bf16 and backbone.mean.device.type == "cpu":  # there, plain products are far faster than fused attention

@@ -135,7 +135,9 @@ def announce(study: Study, runs: int, to_do: list[Run], estimated: bool) -> None
     """Print the study's size and, if `estimated`, a long one's cost."""
     tuned = [run for run in to_do if not run.training.frozen]
     pixels = sum(run.training.steps * run.images_per_step * run.image_size**2 for run in tuned)
-    if pixels < LONG or not estimated:
+    # On a GPU, a lone run's own bar tells its time about as soon as a probe would.
+    lone = len(to_do) == 1 and estimated and choose_device(to_do[0].request.device).type == "cuda"
+    if pixels < LONG or not estimated or lone:
         say(str(Plan(runs, len(to_do))))
         return
     try:

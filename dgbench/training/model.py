@@ -46,9 +46,8 @@ def make_backbone(run: Run, device: torch.device, blank: bool = False) -> Backbo
         seed_generators(CPU, run.seed, "tune")  # cached weights draw fewer numbers than those that are loaded
         choose_trainable(backbone, run.training)
     backbone.to(device)
-    compile = not frozen and not algorithm_class(run).second_order and run.request.compile
     built_in = components.is_built_in(run.backbone.target)
-    accelerate(backbone, bf16=uses_bf16(run, backbone, device), built_in=built_in, compile=compile)
+    accelerate(backbone, bf16=uses_bf16(run, backbone, device), built_in=built_in)
     return backbone.eval().requires_grad_(False) if frozen else backbone
 
 
