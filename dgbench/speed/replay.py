@@ -1,4 +1,4 @@
-"""A pure function and its gradient as CUDA graphs: the same kernels, without a launch from Python for foreach.
+"""A pure function and its gradient as CUDA graphs: the same kernels, without a launch from Python for each.
 
 Unlike torch.cuda.make_graphed_callables, this allows any order of calls and backward passes, and second derivatives.
 """
