@@ -71,6 +71,7 @@ def _scales_and_biases(pairs: list[Pair]) -> tuple[Sequence[Tensor], Sequence[Te
 
 
 def _folded(conv: nn.Conv2d, scale: Tensor, bias: Tensor, x: Tensor) -> Tensor:
+    bias = bias.to(x.dtype)  # under torch.func.vmap, conv2d checks this before autocast has its turn
     return F.conv2d(x, conv.weight * scale, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
 
 
