@@ -182,6 +182,8 @@ def mapped(model, x):
 
 
 def forward_mode(model, x):
+    # A tangent jumps where rounding flips a ReLU, so a few images would measure only that.
+    x = torch.rand(2, 32, *x.shape[2:], device=x.device)
     with forward_ad.dual_level():
         loss(forward_ad.unpack_dual(model(forward_ad.make_dual(x[0], x[1]))).tangent).backward()
 
@@ -209,7 +211,8 @@ def gradients_of(habit, device, plain=False, **options):
 
 
 def assert_near(ours, exact):
-    assert torch.cosine_similarity(ours, exact, 0) > 0.98 and ours.norm() / exact.norm() == pytest.approx(1, abs=0.05)
+    assert torch.cosine_similarity(ours, exact, 0) > 0.98
+    assert (ours.norm() / exact.norm()).item() == pytest.approx(1, abs=0.05)
 
 
 @pytest.mark.parametrize("habit", REPLAYED + LEFT_PLAIN)
