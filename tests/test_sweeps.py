@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
 from support import (
     ALGORITHMS,
     PLAIN,
@@ -24,7 +25,9 @@ from support import (
 
 import dgbench
 from dgbench import store
+from dgbench.study import plan
 from dgbench.study.expand import expand
+from dgbench.study.probe import Pace
 from dgbench.study.runner import execute
 from dgbench.study.status import seconds_left
 
@@ -166,8 +169,35 @@ def test_the_full_study_is_counted_without_its_data():
 def test_plan_launches_nothing_and_knows_what_is_done(cli):
     assert "4 runs: 0 done, 4 to do" in cli("plan", *SHORT[1:]).out and not Path("results").exists()
     cli(*SHORT)
-    plan = dgbench.plan_study(*SHORT[1:])
-    assert (plan.runs, plan.to_do) == (4, 3) and plan.seconds > 0 and plan.results_bytes > 3 * 100_000
+    left = dgbench.plan_study(*SHORT[1:])
+    assert (left.runs, left.to_do) == (4, 3) and left.seconds > 0 and left.results_bytes > 3 * 100_000
+
+
+@pytest.mark.parametrize(
+    ("words", "device", "local", "timed"),
+    [
+        (["steps=2"], "cpu", True, False),
+        (["steps=1000000"], "cpu", True, True),
+        (["steps=1000000"], "cpu", False, False),
+        (["steps=1000000"], "cuda", True, False),
+        (["steps=1000000", "seed=0,1"], "cuda", True, True),
+    ],
+)
+def test_a_long_study_says_its_time_first(words, device, local, timed, monkeypatch, capsys):
+    monkeypatch.setattr(plan, "choose_device", lambda _: torch.device(device))
+    monkeypatch.setattr(plan, "describe_machine", lambda _: {"hardware": "a chip"})
+    monkeypatch.setattr(plan, "probe", lambda _: Pace(1e-3, 0, 0, 0, ("ordinary",), 0))
+    study = expand([*SHORT, *words])
+    plan.announce(study, len(study.runs), study.runs, estimated=local)
+    said = capsys.readouterr().err
+    assert f"0 done, {len(study.runs)} to do" in said and ("Time: about" in said) == timed
+
+
+def test_a_failed_probe_does_not_stop_a_study(monkeypatch, capsys):
+    monkeypatch.setattr(plan, "probe", lambda _: 1 / 0)
+    study = expand([*SHORT, "steps=1000000", "device=cpu"])
+    plan.announce(study, 1, study.runs, estimated=True)
+    assert "1 to do\nNo estimate, since the probe failed" in capsys.readouterr().err
 
 
 def test_time_remaining_follows_the_pace_of_like_runs():

@@ -136,8 +136,7 @@ def announce(study: Study, runs: int, to_do: list[Run], estimated: bool) -> None
     tuned = [run for run in to_do if not run.training.frozen]
     pixels = sum(run.training.steps * run.images_per_step * run.image_size**2 for run in tuned)
     # On a GPU, a lone run's own bar tells its time about as soon as a probe would.
-    lone = len(to_do) == 1 and estimated and choose_device(to_do[0].request.device).type == "cuda"
-    if pixels < LONG or not estimated or lone:
+    if pixels < LONG or not estimated or (len(to_do) == 1 and choose_device(to_do[0].request.device).type == "cuda"):
         say(str(Plan(runs, len(to_do))))
         return
     try:
