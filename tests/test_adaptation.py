@@ -37,6 +37,7 @@ def adapted(name, *words, path="own"):
 
 
 @pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.slow
 def test_the_targets_labels_change_no_adapted_weight(name):
     make_tree("own")
     tree = make_tree("relabelled")

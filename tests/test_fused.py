@@ -216,11 +216,13 @@ def assert_near(ours, exact):
 
 
 @pytest.mark.parametrize("habit", REPLAYED + LEFT_PLAIN)
+@pytest.mark.slow
 def test_a_method_gets_the_plain_networks_gradient(habit, device):
     assert_near(gradients_of(habit, device)[0], gradients_of(habit, device, plain=True)[0])
 
 
 @pytest.mark.parametrize("habit", REPLAYED)
+@pytest.mark.slow
 def test_a_replay_changes_no_bit(habit, device, monkeypatch):
     replayed, used_graphs = gradients_of(habit, device)
     monkeypatch.setattr(fused, "replayed", lambda _, function, inputs: function(*inputs))

@@ -34,6 +34,7 @@ def random_manifest(seed):
 
 
 @pytest.mark.parametrize("seed", range(16))
+@pytest.mark.slow
 def test_the_rule_holds_for_every_target_and_seed(seed):
     words, truth = random_manifest(seed)
     for run in expand([*words, *SMALL, "seed=range(4)", f"whole_target={seed % 4 == 0}"]).runs:

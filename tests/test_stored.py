@@ -27,6 +27,7 @@ def stored(monkeypatch):
 
 
 @pytest.mark.parametrize("command", IDS)
+@pytest.mark.slow
 def test_ids_are_those_of_the_first_release(command):
     words = command.split()
     study, words = (words[1], words[2:]) if words[0] == "-cn" else (None, words)
@@ -38,6 +39,7 @@ def test_ids_are_those_of_the_first_release(command):
     assert [run.id for run in expand(words, study, outline=True).runs] == IDS[command]
 
 
+@pytest.mark.slow
 def test_finished_runs_stay_finished(stored, cli):
     for command in stored["done"]:
         assert ", 0 to do" in cli(*command.split(), "results_dir=runs").err, command
